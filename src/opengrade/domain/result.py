@@ -13,6 +13,8 @@ ERROR: Final = "ERROR"
 LABELS: Final = (PASS, FAIL, SKIPPED, ERROR)
 
 TOLERANCE: Final = 1e-9
+# The raw figures whose percentiles a summary gives.
+MEASURES: Final = ("latency_ms", "total_tokens", "cost_usd")
 
 
 class SkipReason(StrEnum):
@@ -46,13 +48,42 @@ class EvaluationResult:
     metadata: dict[str, Any] = field(default_factory=dict)
 
 
-class Result(msgspec.Struct, gc=False):
-    """An evaluator's result after the PASS/FAIL rule, as it is stored."""
+class Result(msgspec.Struct, gc=False, omit_defaults=True):
+    """An evaluator's result after the PASS/FAIL rule, as it is stored.
+
+    The engine acts on its properties, which a custom evaluator's metadata cannot set.
+    """
 
     score: float | None
     label: str
     explanation: str | None
     metadata: dict[str, Any]
+    # The runner sets this where the metadata comes from a user's own code.
+    custom: bool = False
+
+    @property
+    def no_answer(self) -> bool:
+        return not self.custom and "missing_output" in self.metadata
+
+    @property
+    def no_documents(self) -> bool:
+        return not self.custom and "empty_retrieval" in self.metadata
+
+    @property
+    def should_decline(self) -> bool:
+        return not self.custom and self.metadata.get("outcome") == "missed_refusal"
+
+    @property
+    def truncated(self) -> bool:
+        return not self.custom and bool(self.metadata.get("claims_truncated"))
+
+    @property
+    def figure(self) -> float | None:
+        """The latency, tokens or cost that the score was made from."""
+        if self.custom or self.metadata.get("measure") not in MEASURES:
+            return None
+        value = self.metadata.get("value")
+        return value if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
 class ItemResults(msgspec.Struct, gc=False):

@@ -69,11 +69,11 @@ def _mark(result: Result) -> str:
         return EXCUSED_SKIP if metadata.get("skip_reason") in EXCUSED else SKIP
     if result.label == ERROR:
         return ERRORED
-    if "missing_output" in metadata:
+    if result.no_answer:
         return NO_ANSWER
-    if "empty_retrieval" in metadata:
+    if result.no_documents:
         return NO_DOCUMENTS
-    return SHOULD_DECLINE if metadata.get("outcome") == "missed_refusal" else FAILED
+    return SHOULD_DECLINE if result.should_decline else FAILED
 
 
 def _reason(result: Result) -> str:

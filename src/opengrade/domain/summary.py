@@ -31,7 +31,6 @@ WORST_KEPT = 10
 OWN_CODES_KEPT = 10
 # Raw figures, such as latency, are counted at this precision, which bounds a summary's size.
 SIGNIFICANT_DIGITS = 4
-MEASURES = frozenset({"latency_ms", "total_tokens", "cost_usd"})
 
 K = TypeVar("K")
 _OUR_CODES = frozenset({*SkipReason, *ErrorType})
@@ -91,10 +90,10 @@ class Tally(msgspec.Struct):
             self.passed += 1
         else:
             self.failed += 1
-            self.missing_outputs += "missing_output" in metadata
-        if "value" in metadata and str(metadata.get("measure")) in MEASURES:
-            _count(self.figures, float(f"{metadata['value']:.{SIGNIFICANT_DIGITS}g}"))
-        elif metadata.get("claims_truncated"):
+            self.missing_outputs += result.no_answer
+        if "value" in metadata and (figure := result.figure) is not None:
+            _count(self.figures, float(f"{figure:.{SIGNIFICANT_DIGITS}g}"))
+        elif result.truncated:
             self.truncated += 1
 
     def merge(self, other: "Tally") -> None:

@@ -15,8 +15,15 @@ from opengrade.evaluators.base import Check, Evaluator, Metric, View, reader
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.facts import is_blank
 from opengrade.evaluators.judges.base import Judge
-from opengrade.evaluators.registry import build
-from opengrade.evaluators.verdict import NO_ANSWER, failure, settle, vetted, without_content
+from opengrade.evaluators.registry import BUILT_IN, build
+from opengrade.evaluators.verdict import (
+    NO_ANSWER,
+    failure,
+    settle,
+    settle_custom,
+    vetted,
+    without_content,
+)
 from opengrade.judging.session import ItemSession
 
 CUSTOM_TIMEOUT_SECONDS = 300
@@ -36,9 +43,16 @@ class _Unit:
         self.needs_answer = isinstance(evaluator, Metric) and evaluator.needs_answer
         self._retrieval_only = retrieval_only
         self._read = reader(evaluator.view if isinstance(evaluator, Metric) else View)
+        self._custom = metric.kind not in BUILT_IN
         self._check = evaluator.score if isinstance(evaluator, Check) else None
 
-    def begin(self, item: Item, sample: EvaluationSample) -> EvaluationResult | Later:
+    def settled(self, returned: Any) -> Result:
+        """Returns the result of what the evaluator gave after a wait."""
+        if self._custom:
+            return settle_custom(returned, self.threshold)
+        return settle(vetted(returned), self.threshold)
+
+    def begin(self, item: Item, sample: EvaluationSample) -> EvaluationResult | Result | Later:
         if "output_error" in item:
             return fail_min(item["output_error"], missing_output=True)
         case = self._read(sample)
@@ -53,10 +67,12 @@ class _Unit:
         if type(case) is EvaluationResult:
             return case
         if self._check:
-            return self._check(case)
+            return self.settled(self._check(case)) if self._custom else self._check(case)
         evaluator: Any = self.evaluator
         if isinstance(evaluator, Computed):
-            return vetted(evaluator.recorded(self.name, item))
+            recorded = evaluator.recorded(self.name, item)
+            unanswered = recorded == NO_ANSWER and is_blank(sample.actual_output)
+            return NO_ANSWER if unanswered else self.settled(recorded)
         if isinstance(evaluator, Judge):
             return partial(evaluator.run, case)
         return lambda _: _evaluate(evaluator, sample)
@@ -81,7 +97,7 @@ class Runner:
         capture_content: bool = True,
     ) -> None:
         self._units = [_Unit(metric, retrieval_only) for metric in metrics]
-        self._settle = settle if capture_content else _settle_without_content
+        self._capture_content = capture_content
 
     @property
     def answer_readers(self) -> list[str]:
@@ -96,10 +112,12 @@ class Runner:
                 continue
             try:
                 outcome = unit.begin(item, sample)
-            except Exception as problem:
+            except (Exception, SystemExit) as problem:
                 outcome = failure(problem)
             if isinstance(outcome, EvaluationResult):
-                results[unit.name] = self._settle(outcome, unit.threshold)
+                outcome = settle(outcome, unit.threshold)
+            if isinstance(outcome, Result):
+                results[unit.name] = outcome if self._capture_content else without_content(outcome)
             else:
                 pending.append((unit, outcome))
         return pending
@@ -111,10 +129,10 @@ class Runner:
 
         async def one(unit: _Unit, later: Later) -> None:
             try:
-                outcome = vetted(await later(session))
+                result = unit.settled(await later(session))
             except (Exception, SystemExit) as problem:
-                outcome = failure(problem)
-            results[unit.name] = self._settle(outcome, unit.threshold)
+                result = unit.settled(failure(problem))
+            results[unit.name] = result if self._capture_content else without_content(result)
 
         await asyncio.gather(*(one(*each) for each in pending))
 
@@ -122,7 +140,3 @@ class Runner:
         results: dict[str, Result] = {}
         await self.finish(self.begin(item, results), results, session)
         return {unit.name: results[unit.name] for unit in self._units}
-
-
-def _settle_without_content(result: EvaluationResult, threshold: float) -> Result:
-    return without_content(settle(result, threshold))

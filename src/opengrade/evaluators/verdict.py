@@ -1,5 +1,6 @@
 """The PASS/FAIL rule, and the distrust due to results from outside the built-in checks."""
 
+from collections.abc import Container
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,7 @@ from opengrade.domain.result import (
     TOLERANCE,
     EvaluationResult,
     Result,
+    SkipReason,
 )
 from opengrade.domain.text import clipped
 
@@ -29,6 +31,13 @@ _TEXT_FREE = frozenset(
     | {"prompt_version", "outcome", "answerable_source", "categories", "verdict"}
     | {"fields_checked", "fields_missing"}
 )
+# All that is known to be so in a custom evaluator's metadata, by the result's label.
+_CODES = {SKIPPED: {"skip_reason"}, ERROR: {"error_type"}}
+# Codes that tell of the run or of the dataset, which only the engine can know.
+_RESERVED = frozenset(
+    {ErrorType.NOT_RUN, ErrorType.BUDGET_EXHAUSTED, ErrorType.LLM_NOT_CONFIGURED}
+    | {SkipReason.UNANSWERABLE, SkipReason.RETRIEVAL_ONLY}
+)
 
 
 def settle(result: EvaluationResult, threshold: float) -> Result:
@@ -41,6 +50,20 @@ def settle(result: EvaluationResult, threshold: float) -> Result:
     if own is None or own == label:
         return Result(score, label, explanation, result.metadata)
     return Result(score, label, explanation, {**result.metadata, "judge_label": own})
+
+
+def settle_custom(returned: Any, threshold: float) -> Result:
+    """Validates and settles what a user's own code returned, and marks it as theirs."""
+    result = vetted(returned)
+    metadata = result.metadata
+    metadata.pop("judge_label", None)
+    if result.label == ERROR and metadata["error_type"] in _RESERVED:
+        metadata["error_type"] = ErrorType.EVALUATOR_FAILED.value
+    elif result.label == SKIPPED and metadata.get("skip_reason") in _RESERVED:
+        del metadata["skip_reason"]
+    settled = settle(result, threshold)
+    settled.custom = True
+    return settled
 
 
 def vetted(result: Any) -> EvaluationResult:
@@ -75,17 +98,19 @@ def failure(problem: BaseException) -> EvaluationResult:
 
 def without_content(result: Result) -> Result:
     """Numbers, flags and the engine's own words only."""
-    return Result(result.score, result.label, None, _text_free(result.metadata))
+    words = _CODES.get(result.label, {"judge_label"}) if result.custom else _TEXT_FREE
+    metadata = _text_free(result.metadata, words)
+    return Result(result.score, result.label, None, metadata, result.custom)
 
 
-def _text_free(metadata: dict[str, Any]) -> dict[str, Any]:
+def _text_free(metadata: dict[str, Any], words: Container[str]) -> dict[str, Any]:
     kept = {
         key: value
         for key, value in metadata.items()
-        if key in _TEXT_FREE or isinstance(value, int | float | None)
+        if key in words or isinstance(value, int | float | None)
     }
     if isinstance(claims := metadata.get("claims"), list):
-        kept["claims"] = [_text_free(claim) for claim in claims if isinstance(claim, dict)]
+        kept["claims"] = [_text_free(claim, words) for claim in claims if isinstance(claim, dict)]
     return kept
 
 

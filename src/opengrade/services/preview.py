@@ -25,7 +25,7 @@ def applicable(items: Iterable[Item], metrics_file: Path | None) -> list[tuple[s
         results: dict[str, Result] = {}
         runner.begin(item, results)
         for name, result in results.items():
-            if result.label == SKIPPED or "missing_output" in result.metadata:
+            if result.label == SKIPPED or result.no_answer:
                 lacking[name][result.explanation or ""] += 1
     return [
         (name, total - whys.total(), "; ".join(why for why, _ in whys.most_common(2)))

@@ -93,6 +93,7 @@ def lines_of(
             "explanation": result.explanation,
             "metadata": result.metadata,
             "position": place,
+            **({"custom": True} if result.custom else {}),
         }
         for name, result in row.results.items()
         if metric in (None, name) and label in (None, result.label)

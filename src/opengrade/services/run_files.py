@@ -17,7 +17,6 @@ from opengrade.domain.identity import Name
 from opengrade.domain.metrics import MAX_METRICS
 from opengrade.domain.result import ERROR, FAIL, PASS, SKIPPED, Result
 from opengrade.domain.run import Run
-from opengrade.domain.summary import MEASURES
 from opengrade.evaluators.verdict import MAX_CODE_CHARS
 from opengrade.spill import Spill
 
@@ -40,7 +39,7 @@ def lines(run: Run, details: Iterable[Json]) -> Iterator[bytes]:
     yield to_json({_MARKER: FORMAT, "run": run.model_dump(mode="json")}) + b"\n"
     for detail in details:
         results = {
-            line["metric"]: {key: line[key] for key in Result.__struct_fields__}
+            line["metric"]: {key: line[key] for key in Result.__struct_fields__ if key in line}
             for line in detail["results"]
         }
         yield to_json({"item": detail["item"], "results": results}) + b"\n"
@@ -116,6 +115,4 @@ def _sound(result: Result) -> bool:
         code = metadata.get("skip_reason", "other") if skipped else metadata.get("error_type")
         short = isinstance(code, str) and len(code) <= MAX_CODE_CHARS
         return short and result.label in (SKIPPED, ERROR)
-    figure = metadata.get("value", 0) if str(metadata.get("measure")) in MEASURES else 0
-    countable = isinstance(figure, int | float) and abs(figure) < 1e300
-    return countable and result.label in (PASS, FAIL) and 0 <= result.score <= 1
+    return result.label in (PASS, FAIL) and 0 <= result.score <= 1

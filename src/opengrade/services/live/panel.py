@@ -97,11 +97,11 @@ def _needs_gold(metric: ResolvedMetric) -> bool:
 
 def _live(metric: ResolvedMetric, result: Result, item: Item) -> LiveScore:
     metadata = result.metadata
-    if metadata.get("empty_retrieval"):
+    if result.no_documents:
         result = _skipped("no retrieved documents (live)", SkipReason.MISSING_DOCUMENTS)
     elif metadata.get("error_type") == ErrorType.BUDGET_EXHAUSTED:
         result = _skipped("the daily cap on judge calls is reached", CAPPED)
-    elif metadata.get("missing_output") and not item.keys() & {"actual_output", "output_error"}:
+    elif result.no_answer and not item.keys() & {"actual_output", "output_error"}:
         result = _skipped("the trace does not record an answer", SkipReason.MISSING_ANSWER)
     elif own := metadata.get("judge_label"):
         said = f"{result.explanation or ''} (judge_label: {own})".lstrip()
@@ -112,7 +112,10 @@ def _live(metric: ResolvedMetric, result: Result, item: Item) -> LiveScore:
         threshold=metric.threshold,
         config_hash=metric.config_hash,
         config_override=metric.config_override,
-        **msgspec.structs.asdict(result),
+        score=result.score,
+        label=result.label,
+        explanation=result.explanation,
+        metadata=result.metadata,
     )
 
 
