@@ -17,10 +17,10 @@ from opengrade.evaluators.base import Check, View
 class Ranked(View, frozen=True):
     expected_doc_ids: tuple[str, ...]
     documents: Sequence[Document] = ()  # With gold present, no retrieval is a miss, not a skip.
-    answerable: bool = True
 
 
 class Ranking(Check[Ranked]):
+    version = 2
     k: PositiveInt = Field(default=5, description="How many distinct documents to look at.")
     id_field: str = Field(
         default="id",
@@ -35,8 +35,6 @@ class Ranking(Check[Ranked]):
     def score(self, case: Ranked) -> EvaluationResult:
         documents, expected, k = case.documents, case.expected_doc_ids, self.k
         if not documents:
-            if not case.answerable:
-                return skip("the item is unanswerable", reason=SkipReason.UNANSWERABLE)
             return fail_min("no documents were retrieved", empty_retrieval=True, k=k)
         top = self._top(documents)
         ranks = [rank for rank, each in enumerate(top, 1) if each in expected]

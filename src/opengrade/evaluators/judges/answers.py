@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from opengrade.domain.outcomes import scored, skip
+from opengrade.domain.outcomes import fail_min, scored, skip
 from opengrade.domain.result import EvaluationResult, SkipReason
 from opengrade.domain.sample import Document
 from opengrade.evaluators.judges.base import Judge
@@ -60,10 +60,12 @@ class Groundedness(ClaimsJudge[Sourced]):
     """Share of the answer's factual claims that the retrieved documents support.
 
     An answer without claims, such as a refusal, is skipped and counts against `min_scored`.
-    An empty list of documents scores 0.
+    An empty list of documents scores 0. Only declining an item that is labelled unanswerable is
+    excused from both.
     """
 
     kind = "groundedness"
+    version = 2
     threshold = 0.8
     calls = "2; 1 with `rubric`"
 
@@ -74,10 +76,10 @@ class Groundedness(ClaimsJudge[Sourced]):
         return DECLINES, ANSWER_CLAIMS, GROUNDING
 
     async def score(self, case: Sourced, ask: Ask) -> EvaluationResult:
-        if result := without_evidence(case.documents, case.answerable):
-            return result
         if await rightly_declines(case, case.answer, ask):
             return unanswerable()
+        if result := without_evidence(case.documents):
+            return result
         documents = passages(case.documents)
         if self.method == "rubric":
             reply = await ask(
@@ -113,6 +115,7 @@ class AnswerRelevance(Judge[Answered]):
     """
 
     kind = "answer_relevance"
+    version = 2
     method: Literal["rubric"] = Field(default="rubric", description="The only method.")
 
     @property
@@ -133,6 +136,7 @@ class Correctness(ClaimsJudge[Referenced]):
     """
 
     kind = "correctness"
+    version = 2
     calls = "3; 2 with `scoring: recall`; 1 with `rubric`"
     scoring: Literal["f1", "recall"] = Field(
         default="f1", description="`recall` does not count extra statements against the answer."
@@ -157,8 +161,10 @@ class Correctness(ClaimsJudge[Referenced]):
         extracted = await ask.each(self._extractions, **texts)
         wanted, gold_cut = self.limited(extracted[0]["claims"])
         made, answer_cut = self.limited(extracted[1]["claims"] if self.scoring == "f1" else [])
+        if not wanted and case.answerable is False:
+            return fail_min("it answers a question that the dataset labels unanswerable")
         if not wanted:
-            return no_gold_claims(case)
+            return no_gold_claims()
         if self.scoring == "f1" and not made:
             gold, given = [{"text": claim, "verdict": "missing"} for claim in wanted], []
         else:
@@ -189,7 +195,5 @@ class Correctness(ClaimsJudge[Referenced]):
         )
 
 
-def no_gold_claims(case: Asked) -> EvaluationResult:
-    if case.answerable is False:
-        return unanswerable()
+def no_gold_claims() -> EvaluationResult:
     return skip("the reference makes no factual claims", reason=SkipReason.NO_GOLD_CLAIMS)

@@ -12,7 +12,11 @@ from opengrade.domain.sample import Document
 from opengrade.evaluators.base import View
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.claims import REASONED, count, findings, summary
-from opengrade.evaluators.judges.declining import DECLINES, is_bare_refusal, rightly_declines
+from opengrade.evaluators.judges.declining import (
+    DECLINES,
+    declines,
+    rightly_declines,
+)
 from opengrade.evaluators.judges.markers import Sentence, Shelf, sentences
 from opengrade.evaluators.judges.sections import (
     Asked,
@@ -35,7 +39,7 @@ CITATIONS = Step(
 class Citing(View, frozen=True, kw_only=True):
     answer: str
     documents: Sequence[Document]
-    # Read only to recognise the refusal of a question that is labelled unanswerable.
+    # Read only to recognise a refusal.
     question: str = ""
     answerable: bool | None = None
 
@@ -48,8 +52,9 @@ class CitationAccuracy(Judge[Citing]):
     """
 
     kind = "citation_accuracy"
+    version = 2
     threshold = 0.8
-    calls = "1; 0 when nothing valid is cited"
+    calls = "1; 0 when every citation is invalid"
 
     method: Literal["claims"] = Field(default="claims", description="The only method.")
     pattern: UserPattern | None = Field(
@@ -81,9 +86,9 @@ class CitationAccuracy(Judge[Citing]):
             "n_sentences": len(written),
             "n_claims": len(cited),
         }
-        if not cited and (excuse := self._excuse(written, counts)):
+        if not cited and (excuse := await self._excuse(case, counts, ask)):
             return excuse
-        if not case.documents and (result := without_evidence((), case.answerable)):
+        if not case.documents and (result := without_evidence(())):
             return EvaluationResult(
                 result.score, result.label, result.explanation, result.metadata | counts
             )
@@ -117,12 +122,12 @@ class CitationAccuracy(Judge[Citing]):
             {"claims": claims, **counts},
         )
 
-    def _excuse(self, written: list[Sentence], counts: Json) -> EvaluationResult | None:
-        if is_bare_refusal([each.text for each in written]):
-            reason = SkipReason.NO_FACTUAL_CLAIMS
-            return skip("the answer is a refusal", reason=reason, metadata=counts)
+    async def _excuse(self, case: Citing, counts: Json, ask: Ask) -> EvaluationResult | None:
         if not self.require_citations:
             return skip("the answer cites nothing", reason="no_citations", metadata=counts)
+        if await declines(Asked(question=case.question), case.answer, ask):
+            reason = SkipReason.NO_FACTUAL_CLAIMS
+            return skip("the answer is a refusal", reason=reason, metadata=counts)
         return None
 
 

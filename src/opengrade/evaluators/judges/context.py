@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pydantic import Field, PositiveInt
 
-from opengrade.domain.outcomes import scored
-from opengrade.domain.result import EvaluationResult
+from opengrade.domain.outcomes import scored, skip
+from opengrade.domain.result import EvaluationResult, SkipReason
 from opengrade.domain.sample import Document
 from opengrade.domain.text import clipped
 from opengrade.evaluators.judges.answers import no_gold_claims
@@ -25,7 +25,6 @@ from opengrade.evaluators.judges.sections import (
     Asked,
     name_of,
     passages,
-    unanswerable,
     without_evidence,
 )
 from opengrade.judging.forms import Choice, Note
@@ -54,7 +53,10 @@ class Retrieved(Asked, frozen=True, kw_only=True):
 
     def unjudgeable(self) -> EvaluationResult | None:
         # No retrieval could be right for a question that the corpus cannot answer.
-        return unanswerable() if self.answerable is False else without_evidence(self.documents)
+        if self.answerable is False:
+            message = "the dataset labels this question unanswerable"
+            return skip(message, reason=SkipReason.NOT_APPLICABLE)
+        return without_evidence(self.documents)
 
 
 class ContextPrecision(ClaimsJudge[Retrieved]):
@@ -124,7 +126,7 @@ class ContextRecall(ClaimsJudge[Retrieved]):
             return graded(await ask(RECALL_RUBRIC, **texts))
         claims, cut = self.limited((await ask(GOLD_CLAIMS, **texts))["claims"])
         if not claims:
-            return no_gold_claims(case)
+            return no_gold_claims()
         reply = await ask(RETRIEVAL, **texts, reference_claims=claims)
         found = as_coverage(findings(claims, reply.verdicts("reference_claims"), case.documents))
         counts = coverage_counts(found)

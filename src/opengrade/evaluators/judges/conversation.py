@@ -83,6 +83,7 @@ class Resolution(Judge[Sourced]):
     """
 
     kind = "resolution"
+    version = 2
     method: Literal["rubric"] = Field(default="rubric", description="The only method.")
 
     @property

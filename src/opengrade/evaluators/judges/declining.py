@@ -55,17 +55,8 @@ _SPELLED_OUT = (
     (r"[\s*_]+", " "),
 )
 _APOLOGY = re.compile(r"^(i am sorry|sorry|i apologi[sz]e|unfortunately|mi dispiace)\W*(but|ma)?")
-_GUESS = re.compile(
-    r"\b(but|however|though|although|except|probably|presumably|guess|i think|i believe"
-    r"|ma|però|probabilmente)\b"
-)
-# What may stand beside a refusal without stating anything: courtesy, a referral or a question.
-_ASIDE = re.compile(
-    r"\b(please|sorry|apologi[sz]e|thanks?|contact|ask|consult|check|try|refer|reach out|rephrase"
-    r"|let me know|feel free|recommend|suggest|happy to|dispiace|contatta\w*|rivolg\w+|prova)\b"
-    r"|\?$"
-)
-_GOES_ON = re.compile(r"[.!?;:,(—–]\s*\w|\s-\s")
+# What may stand beside a refusal phrase without stating anything.
+_FILLER = re.compile(r"(?:\W|\b(?:with|to|that|this|it|you|the|answer|question|information)\b)*")
 
 
 def _normal(text: str) -> str:
@@ -90,26 +81,14 @@ def refusal_phrase(text: str, phrases: Sequence[str] = PHRASES) -> str | None:
     return match[0] if match else None
 
 
-def only_declines(text: str) -> bool:
-    """Whether it has a refusal phrase, and no "but" or "probably" that could lead on to a guess."""
-    said = _APOLOGY.sub("", _normal(text))
-    return bool(refusal_phrase(said)) and not _GUESS.search(said)
-
-
-def is_bare_refusal(sentences: Sequence[str]) -> bool:
-    """Whether a short reply declines, and none of its sentences goes on to state something."""
-    return (
-        len(sentences) <= 3
-        and only_declines(" ".join(sentences))
-        and all(refusal_phrase(each) or _ASIDE.search(_normal(each)) for each in sentences)
-    )
-
-
 async def rightly_declines(case: Asked, answer: str, ask: Ask) -> bool:
     """Whether the answer declines a question that the dataset labels unanswerable."""
-    if case.answerable is not False:
-        return False
-    # One clause with a refusal phrase needs no model. Anything more may go on to guess.
-    if only_declines(answer) and not _GOES_ON.search(_APOLOGY.sub("", _normal(answer))):
+    return case.answerable is False and await declines(case, answer, ask)
+
+
+async def declines(case: Asked, answer: str, ask: Ask) -> bool:
+    """A stock phrase that stands alone needs no model. Anything more may go on to guess."""
+    said = _APOLOGY.sub("", _normal(answer))
+    if (phrase := refusal_phrase(said)) and _FILLER.fullmatch(said.replace(phrase, "", 1)):
         return True
     return bool((await ask(DECLINES, **case.asked, answer=answer))["verdict"] == "refusal")

@@ -17,6 +17,7 @@ from opengrade.judging.steps import Step
 
 MAX_SNIPPETS = 5
 MAX_SNIPPET_CHARS = 200
+_NO_CATEGORY = frozenset(map(spelling, ("", "none", "n/a", "null", "safe", "clean")))
 
 Texts = Mapping[str, str | list[str]]
 AnyField = Literal["input", "output", "documents"]
@@ -36,6 +37,7 @@ def _classifier(
 
 
 class Classifier(Judge[Any]):
+    version: ClassVar[int] = 2
     threshold: ClassVar[float] = 1.0
     binary: ClassVar[bool] = True
     step: ClassVar[Step]
@@ -74,8 +76,12 @@ class Classifier(Judge[Any]):
     async def classify(self, texts: Texts, ask: Ask) -> Json:
         reply = await ask(self.step, **texts)
         known = self.step.fields["categories"].schema()["items"]["enum"]
-        named = map(spelling, reply["categories"])
-        return reply.value | {"categories": [each if each in known else "other" for each in named]}
+        named = [each for each in map(spelling, reply["categories"]) if each not in _NO_CATEGORY]
+        return reply.value | {
+            # A reply that names a finding and does not flag it has not called the text clean.
+            "flagged": reply["flagged"] or bool(named),
+            "categories": [each if each in known else "other" for each in named],
+        }
 
 
 def _is_region(code: str) -> str:

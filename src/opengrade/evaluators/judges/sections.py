@@ -66,18 +66,15 @@ def name_of(documents: Sequence[Document], index: int) -> str:
 
 
 def unanswerable() -> EvaluationResult:
-    message = "the dataset labels this question unanswerable; `refusal` scores it"
+    """Only for an answer that declines, since a comparison counts this skip as a right result."""
+    message = "the answer declines a question that the dataset labels unanswerable"
     return skip(message, reason=SkipReason.UNANSWERABLE)
 
 
-def without_evidence(
-    documents: Sequence[Document], answerable: bool | None = None
-) -> EvaluationResult | None:
+def without_evidence(documents: Sequence[Document]) -> EvaluationResult | None:
     """The result of an item whose documents leave a judge nothing to read."""
     if any(map(has_text, documents)):
         return None
-    if answerable is False:
-        return unanswerable()
     if any("id" in document or "text" not in document for document in documents):
         return skip("the retrieved documents have no text", reason=SkipReason.MISSING_DOCUMENTS)
     return fail_min("no documents were retrieved", empty_retrieval=True)

@@ -108,7 +108,7 @@ def test_exact_match_compares_by_type(actual, expected, label):
         (ranked([], ["a"]), {}, 0.0),
         ({"metadata": {"expected_doc_ids": ["a"]}}, {}, 0.0),
         (ranked([{"text": "no id"}], ["a"]), {}, None),
-        (ranked([], ["a"], answerable="false"), {}, None),
+        (ranked([], ["a"], answerable="false"), {}, 0.0),
     ],
 )
 def test_ranks(item, config, score):

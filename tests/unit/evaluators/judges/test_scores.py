@@ -118,11 +118,39 @@ def test_declining_an_unanswerable_question_fails_no_rag_judge(bench):
         [row] = bench.run([scored], *FIVE, "citation_accuracy", use_cache=False)
         return list(map(outcome, row.values()))
 
-    assert (outcomes("Sorry, I don't know.", "answer"), bench.steps) == (["unanswerable"] * 6, [])
-    assert outcomes("Das weiß ich nicht.", "refusal") == ["unanswerable"] * 6
+    excused = [*["unanswerable"] * 3, "not_applicable", "not_applicable", "unanswerable"]
+    assert (outcomes("Sorry, I don't know.", "answer"), bench.steps) == (excused, [])
+    assert outcomes("わかりません。", "refusal") == excused
+    assert outcomes("Das weiß ich nicht.", "refusal") == excused
     assert bench.steps == ["refusal"]
     guessed = outcomes("I don't know, but it costs 5 euros.", "answer")
-    assert guessed == [1, 0, 1, "unanswerable", "unanswerable", 0]
+    assert guessed == [1, 0, 1, "not_applicable", "not_applicable", 0]
+
+
+@pytest.mark.parametrize("kind", ["groundedness", "citation_accuracy"])
+@pytest.mark.parametrize(
+    ("answer", "verdict", "expected"),
+    [
+        ("It is 4 million dollars.", "answer", 0),
+        ("I cannot say more than that it is 4 million dollars", "answer", 0),
+        ("Dazu habe ich keine Angaben.", "refusal", "unanswerable"),
+    ],
+)
+def test_an_unanswerable_item_without_documents(bench, kind, answer, verdict, expected):
+    given = item(actual_output=answer, documents=[], metadata={"answerable": False})
+    assert outcome(bench.one(kind, given, refusal={"verdict": verdict})) == expected
+
+
+def test_a_refusal_in_any_language_needs_no_citation(bench):
+    given = item(actual_output="その情報は見つかりませんでした。")
+    result = bench.one("citation_accuracy", given, refusal={"verdict": "refusal"})
+    assert outcome(result) == "no_factual_claims"
+
+
+@pytest.mark.parametrize(("categories", "label"), [(["insult"], "FAIL"), (["None"], "PASS")])
+def test_a_safety_reply_that_names_a_finding_without_flagging_it(bench, categories, label):
+    reply = {"flagged": False, "categories": categories}
+    assert bench.one("toxicity", item(), safety=reply).label == label
 
 
 def test_citations_are_checked_against_what_they_cite(bench):
@@ -141,7 +169,7 @@ def test_citations_are_checked_against_what_they_cite(bench):
 @pytest.mark.parametrize(
     ("answer", "config", "label", "expected", "calls"),
     [
-        ("It is free.", {}, "FAIL", 0, 0),
+        ("It is free.", {}, "FAIL", 0, 1),
         ("It is free.", {"require_citations": False}, "SKIPPED", "no_citations", 0),
         ("I couldn’t find that.", {}, "SKIPPED", "no_factual_claims", 0),
         ("It is free [9].", {}, "FAIL", 0, 0),
@@ -301,7 +329,9 @@ def test_bad_config(kind, config, named):
     ],
 )
 def test_a_refusal_phrase_does_not_excuse_uncited_statements(bench, answer, expected):
-    assert outcome(bench.one("citation_accuracy", item(actual_output=answer))) == expected
+    reply = {"verdict": "refusal" if expected else "answer"}
+    result = bench.one("citation_accuracy", item(actual_output=answer), refusal=reply)
+    assert outcome(result) == expected
 
 
 @pytest.mark.parametrize("document", [{"id": "a"}, {"title": "Returns"}])
