@@ -128,6 +128,8 @@ def run(
         if task and not experiment.last_run_id:  # A repeated key's run has its answers.
             from opengrade.sdk.producing import run_named_task
 
+            if not retrieval_only:
+                items.check_reference()
             made = run_named_task(task, kept, concurrency, task_timeout, retrieves=retrieval_only)
             backend.add_outputs(experiment, made)
         if dry_run:

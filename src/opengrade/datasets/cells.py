@@ -8,7 +8,7 @@ from typing import Any
 
 from opengrade.datasets.chats import history
 from opengrade.datasets.documents import UNRANKED, documents, id_text
-from opengrade.datasets.fields import fold
+from opengrade.datasets.fields import ALTERNATIVES, fold
 from opengrade.datasets.limits import MAX_ID_CHARS
 from opengrade.datasets.literals import spelled_list, structure
 from opengrade.datasets.numbers import Numbers
@@ -48,7 +48,7 @@ class Cells:
         readers: dict[str, Read | None] = {
             **self.numbers,
             "id": _item_id,
-            "expected_output": _references if name == "groundtruths" else None,
+            "expected_output": partial(_references, name) if name in ALTERNATIVES else None,
             "output_error": _words,
             "computed": _computed,
             "documents": partial(
@@ -63,6 +63,7 @@ class Cells:
             "history": history,
             "expected_doc_ids": self._ids,
             "must_contain": self._phrases,
+            "any_reference": _flag,
             "answerable": _flag,
             "expected_refusal": _flag,
             "should_refuse": _flag,
@@ -165,10 +166,19 @@ def _words(value: Any) -> str | None:
     return text if text.strip() else None
 
 
-def _references(value: Any) -> Any:
-    """Early Ragas held the reference as a list, whose parts it joined."""
+class Alternatives(list[Any]):
+    """Several references, of which any one is right."""
+
+
+def _references(name: str, value: Any) -> Any:
     parts = structure(value)
-    return "\n".join(map(text_of, parts)) or None if isinstance(parts, list) else value
+    if isinstance(parts, dict) and "answer_start" in parts:  # SQuAD's.
+        parts = parts.get("text")
+    if not isinstance(parts, list) or any(isinstance(each, dict | list) for each in parts):
+        return value
+    if len(parts) == 1 and name == "groundtruths":  # Early Ragas held every reference in a list.
+        return parts[0]
+    return Alternatives(parts) if any(map(_words, parts)) else None
 
 
 def _gold_context(value: Any) -> Any:

@@ -16,6 +16,8 @@ _ROLES = {
     "model": "assistant",
     "developer": "system",
 }
+# Parts of a message that are not said to the user, by the start of their type.
+UNSPOKEN = ("tool", "reasoning", "thinking", "redacted_thinking")
 _SPEAKERS = ("user", "assistant")
 _EXCHANGES = (("question", "answer"), ("user", "assistant"), ("human", "ai"), ("input", "output"))
 _NOT_TURNS = 'each turn needs a role and content, as in [{"role": "user", "content": "Hi"}]'
@@ -26,16 +28,16 @@ def content_text(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(filter(None, map(content_text, content)))
     if isinstance(content, dict) and content.keys() & {"text", "content", "type"}:
-        is_tool = str(content.get("type")).startswith("tool")
-        return "" if is_tool else content_text(content.get("text", content.get("content")))
+        is_aside = str(content.get("type")).startswith(UNSPOKEN) or content.get("thought") is True
+        return "" if is_aside else content_text(content.get("text", content.get("content")))
     return "" if content is None else text_of(content)
 
 
 def is_chat(value: Any) -> bool:
     return (
         isinstance(value, list)
-        and all(map(_role, value))
-        and any(_role(message) == "user" for message in value)
+        and all(map(role_of, value))
+        and any(role_of(message) == "user" for message in value)
     )
 
 
@@ -70,7 +72,7 @@ def unfold(messages: Any) -> Json:
     return fields
 
 
-def _role(message: Any) -> str | None:
+def role_of(message: Any) -> str | None:
     if not isinstance(message, dict) or not message.keys() & {"content", "text", "value", "role"}:
         return None
     for key in ("role", "type", "from", "speaker"):
@@ -81,7 +83,7 @@ def _role(message: Any) -> str | None:
 
 
 def _turns(member: Any) -> list[Turn]:
-    if role := _role(member):
+    if role := role_of(member):
         content = member.get("content", member.get("text", member.get("value")))
         return [Turn(role=role, content=content_text(content))]
     if isinstance(member, dict):

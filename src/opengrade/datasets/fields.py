@@ -50,10 +50,21 @@ FIELDS: dict[str, Field] = {
         "reference_context_ids expected_doc_id expected_document_ids relevant_doc_ids gold_doc_ids",
     ),
     "must_contain": Field("metadata", ""),
+    "any_reference": Field("metadata", ""),
     "answerable": Field("metadata", "is_answerable"),
     "expected_refusal": Field("metadata", ""),
     "should_refuse": Field("metadata", ""),
 }
+# As `fold` spells them: the reference, unless another column is.
+SPARE_REFERENCES = frozenset(
+    {"gold", "golden", "goldenanswer", "goldenanswers", "goldanswers", "target", "targets"}
+    | {"answers", "expectedresult", "idealanswer", "trueanswer", "acceptedanswers"}
+)
+# Under these, a list offers several references, of which any one is right.
+ALTERNATIVES = frozenset(
+    {"ideal", "answers", "groundtruths", "goldenanswers", "goldanswers", "targets"}
+    | {"acceptedanswers"}
+)
 # A column that is unfolded into a question, an answer and the earlier turns.
 MESSAGES = "messages"
 

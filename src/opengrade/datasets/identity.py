@@ -1,6 +1,7 @@
 """Item ids: the user's own, which must be unique, or ones that follow from the content."""
 
 import hashlib
+import re
 import unicodedata
 from typing import Any
 
@@ -12,6 +13,11 @@ def content_id(question: Any, reference: Any) -> str:
     """The same in every format: 35 is "35", and outer spaces and key order do not count."""
     text = f"{_text(question)}\0{_text(reference)}"
     return hashlib.sha256(unicodedata.normalize("NFC", text).encode()).hexdigest()[:16]
+
+
+def is_derived(item_id: str) -> bool:
+    """Whether it has the form of an id that was made here."""
+    return re.fullmatch(r"[0-9a-f]{16}(-\d+)?", item_id) is not None
 
 
 def _text(value: Any) -> str:

@@ -5,17 +5,19 @@ from shlex import quote
 from typing import Any, NamedTuple
 
 from opengrade.datasets import matching, shapes
-from opengrade.datasets.cells import Cells, Read
+from opengrade.datasets.cells import Alternatives, Cells, Read
 from opengrade.datasets.documents import with_ids
-from opengrade.datasets.fields import FIELDS, MESSAGES
+from opengrade.datasets.fields import FIELDS, MESSAGES, fold
 from opengrade.datasets.limits import MAX_COLUMNS
 from opengrade.datasets.literals import repeated_key
+from opengrade.datasets.lookalikes import REPLACED, resembled
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.paths import ABSENT, follow, key_in, steps_of, without
 from opengrade.datasets.problems import CellError, Problems, listed, shown
 from opengrade.domain.encoding import Json
 
 _PARTS = ("item", "context", "metadata")
+_MAY_BE_GOLD = ("answer", "output", "response", "completion")
 _Fault = tuple[CellError, str | None]  # And its column.
 
 
@@ -58,6 +60,22 @@ class Mapper:
         kept = [column for column, target in self._targets.items() if target not in FIELDS]
         hints = [matching.hint(column, filled) for column in kept]
         return [*filter(None, hints), *self._cells.hints]
+
+    @property
+    def unread(self) -> dict[str, str]:
+        """For each field that nothing fills, a column that looks as if it should."""
+        filled = self.fields | self._taken
+        found = {
+            field: column
+            for column, target in reversed(self._targets.items())
+            if target not in FIELDS and shapes.JOINT not in column
+            if (field := resembled(column)) and field not in filled
+        }
+        for column in self._sources.get("actual_output", ()):
+            is_chosen = "actual_output" in self._chosen
+            if fold(column) in _MAY_BE_GOLD and "expected_output" not in filled and not is_chosen:
+                found[REPLACED] = column
+        return found
 
     def unmatched(self) -> list[str]:
         """The user's mappings that no row has met so far."""
@@ -109,6 +127,9 @@ class Mapper:
             if value is not None:
                 parts[part][key] = value
 
+        if type(item.get("expected_output")) is Alternatives:
+            item["expected_output"] = list(item["expected_output"])
+            metadata.setdefault("any_reference", True)
         if "document_ids" in context:
             try:
                 ids = context.pop("document_ids")

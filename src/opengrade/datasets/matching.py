@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from shlex import quote
 
-from opengrade.datasets.fields import field_named, fold, root_of
+from opengrade.datasets.fields import SPARE_REFERENCES, field_named, fold, root_of
 from opengrade.datasets.problems import shown
 from opengrade.datasets.shapes import JOINT
 
@@ -26,6 +26,8 @@ def match(columns: Sequence[str], taken: Collection[str]) -> dict[str, str]:
         name, root = fold(column), root_of(column)
         if name == "context" and not is_gold_context(names):
             fields[column] = "documents"
+        elif name in SPARE_REFERENCES and not has_reference:
+            fields[column] = "expected_output"
         elif name == "queryid" and "id" not in found:
             fields[column] = "id"
         elif name == "outputanswer" and "inputquestion" in names:  # LangSmith's CSV.

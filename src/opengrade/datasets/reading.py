@@ -10,6 +10,7 @@ from opengrade.datasets.formats import open_rows
 from opengrade.datasets.formats.rows import Rows, record_rows
 from opengrade.datasets.formats.trec import trec_rows
 from opengrade.datasets.identity import Ids
+from opengrade.datasets.lookalikes import REPLACED, advice
 from opengrade.datasets.mapper import Mapper
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.problems import Problems, listed, shown
@@ -28,7 +29,7 @@ _DEFAULTS = ReadOptions()
 class Reading(Generic[T]):
     """Iterate it once. Bad rows raise one `InputError`, at the latest when iteration ends.
 
-    `mapping` (field to column), `columns`, `fields` and `hints` are complete after that.
+    `mapping` (field to column), `columns`, `fields`, `unread` and `hints` are complete after that.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Reading(Generic[T]):
         self.mapping: dict[str, str] = {}
         self.columns: list[str] = []
         self.fields: set[str] = set()
+        self.unread: dict[str, str] = {}
         self.hints: list[str] = []
         self._outputs = outputs
         self._items = self._read(opener, options)
@@ -56,6 +58,12 @@ class Reading(Generic[T]):
 
         self._items = keeping(self._items)
         return kept
+
+    def check_reference(self) -> None:
+        """Before a task is paid for: refuse a finished reading that seems to miss its reference."""
+        for field in ("expected_output", REPLACED):
+            if column := self.unread.get(field):
+                raise InputError(f"{self.name}: {advice(field, column)}")
 
     def _read(self, opener: Opener, options: ReadOptions) -> Iterator[Json]:
         problems = Problems(self.name)
@@ -81,7 +89,7 @@ class Reading(Generic[T]):
         late = mapper.unmatched() + mapper.doubts() if count else []
         if problems.found or late:
             raise problems.error(*late)
-        self.mapping, self.fields = mapper.mapping, mapper.fields
+        self.mapping, self.fields, self.unread = mapper.mapping, mapper.fields, mapper.unread
         self.columns, self.hints = list(mapper.columns), rows.hints + mapper.hints
 
     def _identify(self, item: Json, number: int, ids: Ids, problems: Problems) -> bool:

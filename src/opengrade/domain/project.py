@@ -24,6 +24,9 @@ class Source(Record):
 
     fields: list[str] = Field(default=[], description="The item fields that have a column.")
     columns: list[str] = Field(default=[])
+    unread: dict[str, str] = Field(
+        default={}, max_length=20, description="By missing field: a column that looks like it."
+    )
 
 
 class DatasetVersion(Record):

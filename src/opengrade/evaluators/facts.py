@@ -44,6 +44,28 @@ def _history(sample: EvaluationSample) -> list[Turn] | None:
     return _context(sample, "history") or None
 
 
+def _alternatives(sample: EvaluationSample) -> tuple[Any, ...] | None:
+    """The references of which any one is right. An answer that is a list meets the whole list."""
+    expected = sample.expected_output
+    if _offers_several(sample) and not isinstance(sample.actual_output, list):
+        return tuple(each for each in sample.expected_output or () if not is_blank(each)) or None
+    return None if is_blank(expected) else (expected,)
+
+
+def _offers_several(sample: EvaluationSample) -> bool:
+    return isinstance(sample.expected_output, list) and sample.metadata.get("any_reference") is True
+
+
+def _references(sample: EvaluationSample) -> tuple[str, ...] | None:
+    return tuple(map(text_of, _alternatives(sample) or ())) or None
+
+
+def _reference(sample: EvaluationSample) -> str | None:
+    if _offers_several(sample):
+        return _text("\n".join(map(text_of, sample.expected_output or ())))
+    return _text(sample.expected_output)
+
+
 def _strings(key: str) -> Reader:
     def read(sample: EvaluationSample) -> tuple[str, ...] | None:
         value = sample.metadata.get(key)
@@ -82,8 +104,9 @@ _INPUT, _ANSWER = SkipReason.MISSING_INPUT, SkipReason.MISSING_ANSWER
 
 # When several are absent the first is reported, so gold comes first: it alone excuses a skip.
 FACTS: dict[str, Fact] = {
-    "reference": Fact("expected_output", _GOLD, lambda s: _text(s.expected_output)),
-    "expected_value": Fact("expected_output", _GOLD, lambda s: _present(s.expected_output)),
+    "reference": Fact("expected_output", _GOLD, _reference),
+    "references": Fact("expected_output", _GOLD, _references),
+    "expected_values": Fact("expected_output", _GOLD, _alternatives),
     "expected_doc_ids": Fact("metadata.expected_doc_ids", _GOLD, _strings("expected_doc_ids")),
     "must_contain": Fact("metadata.must_contain", _GOLD, _strings("must_contain")),
     "answerable": Fact("metadata.answerable", _GOLD, answerable),

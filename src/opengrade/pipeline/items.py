@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
+from opengrade.datasets.fields import fold
+from opengrade.datasets.identity import is_derived
+from opengrade.datasets.literals import structure
+from opengrade.datasets.problems import shown
 from opengrade.domain.encoding import Json, digest, from_json, text_of, to_json
+from opengrade.domain.errors import InputError
 from opengrade.domain.project import Experiment
 from opengrade.spill import Spill
 from opengrade.store.lines import read_checked, read_lines
 from opengrade.store.project import ProjectStore
 
 OUTPUT_KEYS = ("actual_output", "context", "output_error", "computed")
+# How an output was matched, if not by an id that the user gave it.
+_UNNAMED = b"question"
 _NO_OUTPUT = {"output_error": "the experiment has no output for this item"}
 
 
@@ -42,21 +49,59 @@ class ExperimentItems:
                 if found is None and alias is not None:
                     found = outputs.get(key := alias.decode())
                 # One output never answers for two items.
-                output = from_json(found) if found and used.add(key) else _NO_OUTPUT
+                how = b"id" if key == item["id"] and not is_derived(key) else _UNNAMED
+                output = from_json(found) if found and used.add(key, how) else _NO_OUTPUT
+                _check_question(item, output)
                 yield to_json(with_output(item, output)) + b"\n"
             self.unmatched = len(outputs) - len(used)
+            if self.unmatched and by_question:
+                self._check_surplus(questions, used)
 
-    def _index(self, outputs: Spill, questions: Spill) -> None:
+    def _check_surplus(self, questions: Spill, used: Spill) -> None:
+        """The first answer to a question is taken, which is the old one if new ones were added."""
+        for batch in self._batches():
+            with Spill() as repeats:
+                for output in map(from_json, batch):
+                    if "input" not in output:
+                        continue
+                    question = _turn(output, repeats).partition("#")[0]
+                    first = (questions.get(f"{question}#1") or b"").decode()
+                    is_later = repeats.get(question) != b"1"
+                    if is_later and used.get(output["id"]) is None and used.get(first) == _UNNAMED:
+                        raise InputError(
+                            f"the outputs answer {shown(output['input'])} more often than the"
+                            " dataset asks it. If new answers were added to old ones, remove the"
+                            " old ones"
+                        )
+
+    def _batches(self) -> Iterator[Iterator[bytes]]:
         store, experiment_id = self._store, self._experiment.id
         for batch in store.outputs(experiment_id).all():
             if self._last_batch is not None and batch.id > self._last_batch:
                 break
+            yield read_lines(store.blobs, store.outputs_blob(experiment_id, batch.id))
+
+    def _index(self, outputs: Spill, questions: Spill) -> None:
+        for batch in self._batches():
             with Spill() as repeats:
-                for line in read_lines(store.blobs, store.outputs_blob(experiment_id, batch.id)):
+                for line in batch:
                     output = from_json(line)
                     outputs.put(output["id"], line)
                     if "input" in output:
                         questions.put(_turn(output, repeats), output["id"].encode())
+
+
+def _check_question(item: Json, output: Json) -> None:
+    """Case and punctuation may differ, and a prompt may be wrapped around the question."""
+    asked, answered = item.get("input"), output.get("input")
+    if answered is None or answered == asked or structure(answered) == structure(asked):
+        return
+    if fold(text_of(asked)) not in fold(text_of(answered)):
+        raise InputError(
+            f"the output with the id {shown(item['id'])} answers {shown(answered)}, but that item"
+            f" asks {shown(asked)}. Use the outputs of this dataset, or remove their ids to match"
+            " them by question"
+        )
 
 
 def _turn(item: Json, seen: Spill) -> str:

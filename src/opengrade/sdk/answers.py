@@ -5,17 +5,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
-from pydantic import BaseModel
-
 from opengrade.datasets.documents import documents
-from opengrade.datasets.fields import field_named
+from opengrade.datasets.returned import content_of, fields_of, split_returned
 from opengrade.domain.encoding import Json, plain
 
 # While a task runs: the context that it has reported on the side, such as its documents.
 reported: ContextVar[Json | None] = ContextVar("opengrade_reported", default=None)
-
-# Beyond the names that a dataset's columns may have.
-_ALSO_CALLED = {"result": "actual_output", "docs": "documents", "source_nodes": "documents"}
 
 
 @dataclass(frozen=True)
@@ -43,27 +38,15 @@ def answer_of(returned: Any) -> Answer:
     """
     if isinstance(returned, Answer):
         return returned
-    match returned:
-        case (str() as output, list() as found) if type(returned) is tuple:
-            return Answer(output, found)
-    given = _fields_of(returned)
+    given = fields_of(returned)
     if (
         "source_nodes" in given
         and given.keys() & {"response", "response_gen"}
         and is_dataclass(returned)
     ):
         return Answer(_said_by_engine(returned, given), given["source_nodes"])
-    named = {_ALSO_CALLED.get(key): value for key, value in given.items()}
-    named |= {field_named(str(key)): value for key, value in given.items()}
-    context = given.get("context")
-    if isinstance(context, Mapping):
-        named |= context
-    elif isinstance(context, list):  # As LangChain's retrieval chains return them.
-        named.setdefault("documents", context)
-    if "actual_output" not in given and not {"actual_output", "documents"} <= named.keys():
-        return Answer(returned)
-    known = {each.name: named.get(each.name) for each in fields(Answer)}
-    return Answer(**known | {"output": named["actual_output"]})
+    output, context = split_returned(returned)
+    return Answer(output, **context)
 
 
 def record_of(answer: Answer, context: Json) -> Json:
@@ -73,29 +56,8 @@ def record_of(answer: Answer, context: Json) -> Json:
     context = context | {key: value for key, value in given.items() if value is not None}
     if "documents" in context:
         context = context | {"documents": documents_of(context["documents"])}
-    return {"actual_output": content_of(output), "context": context}
-
-
-def content_of(answer: Any) -> Any:
-    """The text of a chat library's message, completion or chunk; else the value itself."""
-    if getattr(answer, "object", None) == "chat.completion":
-        return answer.choices[0].message.content
-    if getattr(answer, "object", None) == "chat.completion.chunk":
-        return "".join(choice.delta.content or "" for choice in answer.choices[:1])
-    # In this order, since merely looking at an HTTP response's `content` downloads it.
-    if hasattr(answer, "role") or hasattr(answer, "response_metadata"):
-        return getattr(answer, "content", answer)
-    return answer
-
-
-def _fields_of(returned: Any) -> Mapping[Any, Any]:
-    if isinstance(returned, BaseModel):
-        return dict(returned)
-    if is_dataclass(returned):
-        return {each.name: getattr(returned, each.name, None) for each in fields(returned)}
-    if isinstance(returned, tuple):
-        return dict(zip(getattr(returned, "_fields", ()), returned, strict=False))
-    return returned if isinstance(returned, Mapping) else {}
+    said = output if isinstance(output, Mapping) else content_of(output)
+    return {"actual_output": said, "context": context}
 
 
 def _said_by_engine(response: Any, given: Mapping[str, Any]) -> Any:

@@ -144,6 +144,8 @@ async def _evaluate(
             application_version=options.get("app_version"),
         )
     )
+    if task and not retrieves:
+        reading.check_reference()
     await asyncio.gather(*(in_thread(partial(each.save, backend)) for each in chosen.judges))
     if items is not None:
         outputs = await producer.outputs(items, show_progress=show)

@@ -13,11 +13,12 @@ from pkgutil import resolve_name
 from typing import Any, cast
 
 from opengrade.datasets import Reading, read_output_records
+from opengrade.datasets.returned import content_of
 from opengrade.domain.encoding import Json, clean_text
 from opengrade.domain.errors import InputError
 from opengrade.domain.sample import Item, Output
 from opengrade.pipeline.items import OUTPUT_KEYS, with_output
-from opengrade.sdk.answers import Answer, answer_of, content_of, record_of, reported
+from opengrade.sdk.answers import Answer, answer_of, record_of, reported
 from opengrade.sdk.calling import block_on, call, in_thread
 from opengrade.sdk.code_metrics import CodeMetric
 from opengrade.sdk.progress import progress

@@ -13,9 +13,10 @@ from opentelemetry import context as otel_context
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace import Span, StatusCode, Tracer, set_span_in_context
 
+from opengrade.datasets.returned import UnclearAnswerError, content_of
 from opengrade.domain.encoding import Json, plain, text_of
 from opengrade.domain.errors import InputError
-from opengrade.sdk.answers import answer_of, content_of, record_of
+from opengrade.sdk.answers import answer_of, record_of
 from opengrade.sdk.exporting import new_provider
 from opengrade.traces import attributes as keys
 from opengrade.wiring.settings import Settings, load_settings
@@ -125,6 +126,9 @@ class Recording:
             output = record["actual_output"]
             self._set_value(keys.OUTPUT, keys.OUTPUT_TYPE, "" if output is None else output)
             self._set_context(record["context"])
+        except UnclearAnswerError as problem:
+            warn_once(f"opengrade did not record what a traced function returned: {problem}")
+            self._set_context(self.context)
         finally:
             self.span.end()
 

@@ -60,4 +60,5 @@ def items(
 def source_of(reading: Reading[Output]) -> Source:
     """Of a reading that has been read to its end."""
     columns = [column[:100] for column in reading.columns[:_COLUMNS_KEPT]]
-    return Source(fields=sorted(reading.fields)[:_COLUMNS_KEPT], columns=columns)
+    unread = {field: column[:100] for field, column in reading.unread.items()}
+    return Source(fields=sorted(reading.fields)[:_COLUMNS_KEPT], columns=columns, unread=unread)

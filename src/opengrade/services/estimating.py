@@ -9,7 +9,8 @@ from opengrade.domain.run import Estimate, PackRequest
 from opengrade.evaluators.runner import Runner
 from opengrade.pipeline.items import ExperimentItems
 from opengrade.pipeline.runtime import Runtime
-from opengrade.services.starting import check_answers, select
+from opengrade.services.columns import check_columns
+from opengrade.services.starting import select
 from opengrade.store.project import ProjectStore
 
 _ITEMS_AT_ONCE = 32
@@ -22,7 +23,7 @@ def estimate(
     options = PackRequest.model_validate(request)
     experiment = store.experiments.get(experiment_id)
     metrics = select(runtime, store, experiment, options).metrics
-    check_answers(store, experiment, metrics, options)
+    check_columns(store, experiment, metrics, options)
     judges = [metric for metric in metrics if metric.judge]
     if any(metric.judge and not metric.judge.model for metric in judges):
         raise InputError("there is no judge model to estimate for; set LLM_MODEL")

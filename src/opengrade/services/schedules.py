@@ -11,6 +11,7 @@ from opengrade.pipeline.runtime import Runtime
 from opengrade.ports.inbox import SCHEDULED
 from opengrade.ports.launcher import Job
 from opengrade.services import baselines, starting
+from opengrade.services.columns import check_columns
 from opengrade.services.idempotency import claim
 from opengrade.services.live import harvest
 from opengrade.services.triggers import Trigger
@@ -33,7 +34,7 @@ def create(
     request = _request(asked)
     chosen = starting.select(runtime, store, experiment, request)
     if experiment:
-        starting.check_answers(store, experiment, chosen.metrics, request)
+        check_columns(store, experiment, chosen.metrics, request)
     if asked.baseline:
         baselines.usable(runtime, store, asked.baseline)
 

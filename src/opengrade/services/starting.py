@@ -11,10 +11,10 @@ from opengrade.domain.metrics import MetricEntry, MetricsSet, NewMetricsSet, Res
 from opengrade.domain.project import Experiment
 from opengrade.domain.run import EvaluateRequest, PackRequest, Run, RunOptions, Status
 from opengrade.evaluators.resolve import resolve
-from opengrade.evaluators.runner import Runner
 from opengrade.pipeline.finalize import finalize
 from opengrade.pipeline.runtime import Runtime
 from opengrade.services import baselines, metrics, runs
+from opengrade.services.columns import check_columns
 from opengrade.services.idempotency import claim, fulfil, recall
 from opengrade.store.project import Pointer, ProjectStore
 
@@ -62,7 +62,7 @@ def _draft(
     runtime: Runtime, store: ProjectStore, experiment: Experiment, request: RunRequest, trigger: str
 ) -> Run:
     chosen = select(runtime, store, experiment, request)
-    check_answers(store, experiment, chosen.metrics, request)
+    warnings = check_columns(store, experiment, chosen.metrics, request)
     options = RunOptions(**{key: getattr(request, key) for key in RunOptions.model_fields})
     if options.baseline:
         options.baseline = baselines.usable(runtime, store, options.baseline).id
@@ -73,6 +73,7 @@ def _draft(
         items=dataset.items,
         options=options,
         evaluators=chosen.metrics,
+        warnings=warnings,
         metrics_set_id=chosen.stored.id if chosen.stored else None,
         metrics_set_version=chosen.stored.version if chosen.stored else None,
         experiment_id=experiment.id,
@@ -153,31 +154,6 @@ def select(
     if request.policy:
         check_names(request.policy, [metric.name for metric in resolved])
     return Selection(resolved, stored)
-
-
-def check_answers(
-    store: ProjectStore, experiment: Experiment, chosen: list[ResolvedMetric], options: RunOptions
-) -> None:
-    """A file without an answer column is more likely misread than all wrong."""
-    readers = Runner(chosen).answer_readers
-    if options.retrieval_only or not readers:
-        return
-    if experiment.own_outputs:
-        sources = (batch.source for batch in store.outputs(experiment.id).all())
-    else:
-        dataset = store.datasets.get(experiment.dataset_id, experiment.dataset_version)
-        sources = (source for source in [dataset.source])
-    columns = None
-    for source in sources:
-        if {"actual_output", "output_error"} & set(source.fields):
-            return
-        columns = source.columns
-    if columns is not None:
-        raise InputError(
-            f"no column holds the answers, which {', '.join(readers)} read. The columns are "
-            f"{', '.join(columns)}. Name it with --column actual_output=COLUMN, give the answers "
-            "with --outputs FILE, or pass --retrieval-only."
-        )
 
 
 def _pin(

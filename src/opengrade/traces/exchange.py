@@ -3,18 +3,21 @@
 import re
 from typing import Any, NamedTuple
 
-from opengrade.datasets.chats import content_text, is_chat, unfold
+from opengrade.datasets.chats import UNSPOKEN, content_text, is_chat, unfold
+from opengrade.datasets.literals import structure
 from opengrade.datasets.problems import CellError
+from opengrade.datasets.returned import Returned, UnclearAnswerError, split_returned
 from opengrade.domain.encoding import Json
 from opengrade.traces import attributes as keys
 from opengrade.traces.attributes import REDACTED, numbered, parsed
 from opengrade.traces.spans import Span, Tree
 
 _QUESTIONS = ("question", "query", "input", "query_str", "user_input", "user_msg", "message")
-_ANSWERS = ("answer", "output", "response", "result", "output_text", "text")
 _HISTORIES = ("chat_history", "history")
 _SIDE_WORK = ("EMBEDDING", "TOOL", "GUARDRAIL", "EVALUATOR", "RERANKER", "PROMPT")
 _ASKED, _REPLIED = "llm.input_messages", "llm.output_messages"
+# How Python prints one of LangChain's messages.
+_REPR = re.compile(r"""content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+") additional_kwargs=""")
 _GENERATOR = re.compile(r"<(async_)?generator object[^\n]{0,200}>")
 
 
@@ -25,6 +28,10 @@ class Exchange(NamedTuple):
     history: Any = None
     latency_ms: float | None = None
     error: str | None = None
+    # Those that were returned beside the answer.
+    documents: Any = None
+    # Why no part of what was returned could be taken for the answer.
+    unclear: str | None = None
 
 
 def exchange_of(tree: Tree) -> Exchange:
@@ -32,21 +39,29 @@ def exchange_of(tree: Tree) -> Exchange:
     main = [span for span in tops if not _is_side_work(span)]
     if not main:
         return Exchange()
-    question, history = _asked(main[0])
+    question, history = _asked(main[0], tree)
     replies = [span for span in main if span.kind != "RETRIEVER"]
     last = max(replies or main, key=lambda span: span.end)
     start, end = min(span.start for span in tops), max(span.end for span in tops)
-    answer = _answer(last) if replies else None
+    speaker = last if replies else None
     if _hands_over_a_stream(last):
-        writer = _last_model_call(tree)
-        answer, last = (_answer(writer), writer) if writer else (None, last)
+        speaker = _last_model_call(tree)
+        last = speaker or last
         end = max(end, last.end)
+    answer, context, unclear = None, {}, None  # type: tuple[Any, Json, str | None]
+    try:
+        if speaker:
+            answer, context = _answer(speaker)
+    except UnclearAnswerError as problem:
+        unclear = str(problem)
     return Exchange(
         None if question == REDACTED else question,
         None if answer == REDACTED else answer,
         history,
         round((end - start) / 1e6, 3) if 0 < start <= end else None,
         last.error,
+        context.get("documents"),
+        unclear,
     )
 
 
@@ -82,7 +97,7 @@ def _last_model_call(tree: Tree) -> Span | None:
     return next((span for span in reversed(calls) if span.start >= retrieved), None)
 
 
-def _asked(span: Span) -> tuple[Any, Any]:
+def _asked(span: Span, tree: Tree) -> tuple[Any, Any]:
     value = _value(span, keys.INPUT, keys.INPUT_TYPE)
     if span.kind == "LLM" or value is None:
         value = _messages(span, _ASKED) or value
@@ -94,23 +109,37 @@ def _asked(span: Span) -> tuple[Any, Any]:
         value = next((fields[name] for name in names if fields.get(name)), value)
     if (chat := _chat(value)) is not None:
         return chat.get("input"), chat.get("history")
+    if (question := _printed(value)) is not None:
+        # A printed message has no role, so only a model call can tell the earlier turns.
+        calls = (_chat(_messages(each, _ASKED)) or {} for each in tree.spans if each.kind == "LLM")
+        same = next((chat for chat in calls if chat.get("input") == question), {})
+        return question, same.get("history")
     return value, _unwrapped(history)
 
 
-def _answer(span: Span) -> Any:
+def _answer(span: Span) -> Returned:
     value = _value(span, keys.OUTPUT, keys.OUTPUT_TYPE)
     if keys.TRACED in span.attributes:
-        return value
+        return Returned(value, {})
     if (span.kind == "LLM" or value is None) and (said := _messages(span, _REPLIED)):
-        return said[0]["content"]
+        spoken = (each["content"] for each in said if not each["role"].startswith(UNSPOKEN))
+        return Returned(next(filter(None, spoken), ""), {})
+    value = _unwrapped(value)
     if isinstance(value, dict):
-        if chat := _chat(value.get("messages")):
-            return chat.get("actual_output")
-        value = next((value[name] for name in _ANSWERS if value.get(name) is not None), value)
-    message = _unwrapped(value)
-    if isinstance(message, dict) and "content" in message and message.keys() & {"role", "type"}:
-        return content_text(message["content"])
-    return value
+        value = {key: _unwrapped(member) for key, member in value.items()}
+        if (printed := _printed(value.get("messages"))) is not None:
+            value["messages"] = [{"role": "assistant", "content": printed}]
+    answer, context = split_returned(value)
+    printed = _printed(answer)
+    return Returned(answer if printed is None else printed, context)
+
+
+def _printed(value: Any) -> str | None:
+    """The text of the last message, where an instrumentor recorded only how messages print."""
+    last = value[-1] if value and isinstance(value, list) else value
+    found = _REPR.match(last) if isinstance(last, str) else None
+    texts = structure(f"[{found[1]}]") if found else None
+    return texts[0] if isinstance(texts, list) else None
 
 
 def _value(span: Span, key: str, type_key: str) -> Any:
@@ -122,7 +151,10 @@ def _messages(span: Span, prefix: str) -> list[Json]:
     messages = []
     for message in numbered(span.attributes, prefix).values():
         parts = numbered(message, "message.contents").values()
-        content = message.get("message.content") or [p.get("message_content.text") for p in parts]
+        content = message.get("message.content") or [
+            {"type": part.get("message_content.type"), "text": part.get("message_content.text")}
+            for part in parts
+        ]
         role = str(message.get("message.role", "user"))
         messages.append({"role": role, "content": content_text(content)})
     return messages

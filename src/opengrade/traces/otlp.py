@@ -12,6 +12,7 @@ from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
+from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
@@ -44,9 +45,12 @@ class Batch:
     # Why the first of those was.
     cause: str = ""
 
-    def take(self, read: Callable[[Any, Json], Span], given: Any, inherited: Json) -> None:
+    def take(
+        self, read: Callable[[Any, Json], Span], given: Any, inherited: Json, scope: str
+    ) -> None:
         try:
-            self.spans.append(read(given, inherited))
+            span = read(given, inherited)
+            self.spans.append(replace(span, scope=clean_text(scope[:MAX_NAME_CHARS])))
         except _UNREADABLE as problem:
             # Another library's message may quote the span.
             ours = isinstance(problem, InputError)
@@ -81,7 +85,7 @@ def from_protobuf(body: bytes, most: int | None = MAX_SPANS) -> Batch:
         for scope in group.scope_spans:
             _check_count(len(batch.spans) + batch.rejected + len(scope.spans), most)
             for span in scope.spans:
-                batch.take(_span, span, inherited)
+                batch.take(_span, span, inherited, scope.scope.name)
     return batch
 
 
@@ -100,8 +104,9 @@ def from_json(body: bytes, most: int | None = MAX_SPANS) -> Batch:
                 for scope in _member(group, "scopeSpans") or ():
                     spans = scope.get("spans") or ()
                     _check_count(len(batch.spans) + batch.rejected + len(spans), most)
+                    name = str((scope.get("scope") or {}).get("name", ""))
                     for span in spans:
-                        batch.take(_json_span, span, inherited)
+                        batch.take(_json_span, span, inherited, name)
     except InputError:
         raise
     except json.JSONDecodeError as problem:

@@ -6,13 +6,14 @@ from math import isfinite
 from typing import Any, NamedTuple, cast
 
 from opengrade.datasets import chats
+from opengrade.datasets.documents import documents
 from opengrade.datasets.problems import CellError
 from opengrade.domain.encoding import Json, text_of
 from opengrade.domain.metrics import MAX_METRICS
 from opengrade.domain.sample import Item
 from opengrade.traces import attributes as keys
 from opengrade.traces.attributes import REDACTED, listed, mapping, parsed
-from opengrade.traces.exchange import exchange_of
+from opengrade.traces.exchange import Exchange, exchange_of
 from opengrade.traces.retrieval import retrieval_of
 from opengrade.traces.spans import Span, Tree
 
@@ -34,7 +35,7 @@ def sample_of(spans: Iterable[Span]) -> Sample:
     exchange, retrieval = exchange_of(tree), retrieval_of(tree)
     stated = mapping(_first(tree, keys.CONTEXT))
     context = {
-        "documents": retrieval.documents,
+        "documents": _returned(exchange) if retrieval.documents is None else retrieval.documents,
         "search_query": _text(stated.get("search_query")) or retrieval.query,
         "history": _history(stated.get("history") or exchange.history),
         "latency_ms": exchange.latency_ms,
@@ -58,7 +59,7 @@ def sample_of(spans: Iterable[Span]) -> Sample:
     requested = [each for span in tree.spans for each in listed(span.attributes.get(keys.METRICS))]
     return Sample(
         cast(Item, _present(item)),
-        _why_incomplete(tree, has_gaps=retrieval.has_gaps),
+        _why_incomplete(tree, has_gaps=retrieval.has_gaps) or exchange.unclear,
         (text_of(experiment_id), text_of(item_id)) if bound else None,
         requested[:MAX_METRICS],
         tree.has_root,
@@ -96,6 +97,14 @@ def _history(turns: Any) -> Any:
     return None
 
 
+def _returned(exchange: Exchange) -> list[Json] | None:
+    """The documents in the application's output, for a trace that has no retriever's span."""
+    with suppress(CellError):
+        found = None if exchange.documents is None else documents(exchange.documents, None)
+        return found if all("text" in each for each in found or ()) else None
+    return None
+
+
 def _figure(span: Span, prefix: str) -> float | None:
     """Its total, or else the sum of its prompt's and its completion's."""
     parts = []
@@ -111,7 +120,27 @@ def _figure(span: Span, prefix: str) -> float | None:
 def _leaves(tree: Tree, prefix: str) -> dict[str, float]:
     """A parent's figure repeats those of its children."""
     found = tree.innermost(lambda span: _figure(span, prefix) is not None)
-    return {span.id: _figure(span, prefix) or 0 for span in found}
+    echoes = _echoes(tree)
+    return {span.id: _figure(span, prefix) or 0 for span in found if span.id not in echoes}
+
+
+def _echoes(tree: Tree) -> set[str]:
+    """Second records of a model call: by another instrumentor, at its time, with its tokens."""
+    calls = tree.innermost(lambda span: _figure(span, keys.TOKENS) is not None)
+    echoes: set[str] = set()
+    running: dict[float | None, list[Span]] = {}
+    for span in calls:
+        tokens = _figure(span, keys.TOKENS)
+        alike = running[tokens] = [
+            each for each in running.get(tokens, ()) if each.end > span.start
+        ]
+        twin = next((e for e in alike if (e.scope, e.name) != (span.scope, span.name)), None)
+        if twin:
+            alike.remove(twin)
+            echoes.add(span.id if _figure(span, keys.COST) is None else twin.id)
+        else:
+            alike.append(span)
+    return echoes
 
 
 def _tokens(tree: Tree) -> int | None:
@@ -122,7 +151,7 @@ def _tokens(tree: Tree) -> int | None:
 def _cost(tree: Tree) -> float | None:
     """Unknown if any model call has no price, as the rest would pass for the whole."""
     costs = _leaves(tree, keys.COST)
-    priced = tree.within(lambda span: span.id in costs)
+    priced = tree.within(lambda span: span.id in costs) | _echoes(tree)
     calls = tree.innermost(lambda span: span.kind == "LLM")
     return sum(costs.values()) if costs and all(call.id in priced for call in calls) else None
 

@@ -22,6 +22,8 @@ class Span(msgspec.Struct, frozen=True):
     dropped_attributes: int = 0
     # Its parent is in another service, which may never report here.
     remote_parent: bool = False
+    # The instrumentor that recorded it.
+    scope: str = ""
 
     @property
     def kind(self) -> str:

@@ -239,3 +239,54 @@ def test_a_streamed_answer_is_that_of_the_model_call_after_retrieval(handed):
 def test_indexing_is_no_interaction():
     item = sample(span(1, "CHAIN", said({"nodes": ["<Document>"]}, ["<TextNode>"]))).item
     assert not item.keys() & {"input", "actual_output"}
+
+
+def test_a_graphs_state_is_read_as_a_tasks_result():
+    state = {"question": "How long?", "generation": "I do not know.", "documents": ["14 days."]}
+    item = sample(span(1, "CHAIN", said(answer=json.dumps(state)))).item
+    assert item["actual_output"] == "I do not know."
+    assert item["context"]["documents"] == [{"text": "14 days."}]
+    state["draft"] = state.pop("generation")
+    unclear = sample(span(1, "CHAIN", said(answer=json.dumps(state))))
+    assert "actual_output" not in unclear.item
+    assert "unclear which part" in unclear.incomplete
+
+
+@pytest.mark.parametrize("second", ["1.message.contents.0", "0.message.contents.1"])
+def test_reasoning_is_not_the_answer(second):
+    attributes = {
+        "input.value": "Weather?",
+        "llm.output_messages.0.message.contents.0.message_content.type": "reasoning",
+        "llm.output_messages.0.message.contents.0.message_content.text": "They want the weather.",
+        f"llm.output_messages.{second}.message_content.type": "text",
+        f"llm.output_messages.{second}.message_content.text": "It is 5C.",
+    }
+    assert sample(span(1, "LLM", attributes)).item["actual_output"] == "It is 5C."
+
+
+def test_messages_that_were_recorded_as_they_print():
+    asked = json.dumps(["content='Weather?' additional_kwargs={}"])
+    root = span(1, "CHAIN", said(asked, 'content="It\'s 5C." additional_kwargs={} id=None'))
+    turns = [("user", "Hi"), ("assistant", "Hello"), ("user", "Weather?")]
+    messages = {
+        f"llm.input_messages.{n}.message.{key}": value
+        for n, turn in enumerate(turns)
+        for key, value in zip(("role", "content"), turn, strict=True)
+    }
+    item = sample(root, span(2, "LLM", messages, parent=1)).item
+    assert (item["input"], item["actual_output"]) == ("Weather?", "It's 5C.")
+    assert len(item["context"]["history"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("scope", "ms", "tokens"), [("b", (11, 49), 15), ("a", (11, 49), 30), ("b", (50, 90), 30)]
+)
+def test_a_call_that_two_instrumentors_record_counts_once(scope, ms, tokens):
+    used = {"llm.token_count.total": 15, "llm.cost.total": 0.15}
+    groups = [
+        {"scope": {"name": "a"}, "spans": [ROOT, span(2, "LLM", used, parent=1, ms=(10, 50))]},
+        {"scope": {"name": scope}, "spans": [span(3, "LLM", used, parent=1, ms=ms)]},
+    ]
+    batch = otlp.from_json(to_json({"resourceSpans": [{"scopeSpans": groups}]}))
+    found = sample_of(batch.spans).item["context"]
+    assert (found["total_tokens"], found["cost_usd"]) == (tokens, tokens / 100)

@@ -67,26 +67,40 @@ class Cost(Check[Priced]):
 _SUCCEEDED = {"true", "ok", "success", "succeeded", "completed"}
 
 
+_ERRORS = ("error", "is_error", "isError", "exception")
+_OUTPUTS = ("output", "result", "response", "content")
+
+
+def _reports_failure(report: Any) -> bool:
+    if not isinstance(report, dict):
+        return False
+    flags = [str(report.get(key)).strip().lower() for key in ("success", "ok")]
+    errors = [str(report.get(key) or False).strip().lower() for key in _ERRORS]
+    return "false" in flags or any(each != "false" for each in errors)
+
+
 def _succeeded(call: Any) -> bool | None:
     if not isinstance(call, dict):
         return None
-    if call.get("error") or call.get("is_error"):
+    if any(map(_reports_failure, (call, *map(call.get, _OUTPUTS)))):
         return False
-    stated = [call[key] for key in ("success", "status") if call.get(key) is not None]
+    stated = [call[key] for key in ("success", "ok", "status") if call.get(key) is not None]
     if stated:
         return all(str(each).strip().lower() in _SUCCEEDED for each in stated)
-    return True if call.keys() & {"output", "result", "error", "is_error"} else None
+    return True if call.keys() & {"output", "result", *_ERRORS} else None
 
 
 class ToolCallSuccess(Check[Called]):
     """Share of the application's tool calls that succeeded.
 
-    A call failed if it has an `error`, a false `success`, or a `status` other than `ok`, `success`,
-    `succeeded` or `completed`. With none of these, an `output` or `result` means success. If
-    none failed but one does not say how it ended, the item is skipped.
+    A call failed if it or its result has an `error`, a true `is_error` or `isError`, or a false
+    `success` or `ok`; or if its `status` is not `ok`, `success`, `succeeded` or `completed`.
+    With none of these, an `output` or `result` means success. If none failed but one does not
+    say how it ended, the item is skipped.
     """
 
     kind = "tool_call_success"
+    version = 2
 
     def score(self, case: Called) -> EvaluationResult:
         outcomes = [_succeeded(call) for call in case.tool_calls]

@@ -1,7 +1,7 @@
 """Ranking metrics, with binary relevance. They agree with trec_eval."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import log2
 from typing import Any
 
@@ -37,6 +37,7 @@ class Ranking(Check[Ranked]):
         if not documents:
             return fail_min("no documents were retrieved", empty_retrieval=True, k=k)
         top = self._top(documents)
+        expected = tuple([each if each in top else _respelled(each, top) for each in expected])
         ranks = [rank for rank, each in enumerate(top, 1) if each in expected]
         if not ranks and all(self._id(document) is None for document in documents):
             why = f"no retrieved document has {self.id_field!r}"
@@ -63,6 +64,12 @@ class Ranking(Check[Ranked]):
         if found is None and isinstance(metadata := document.get("metadata"), dict):
             found = metadata.get(self.id_field)
         return None if found is None else text_of(found) or None
+
+
+def _respelled(gold: str, top: Container[object]) -> str:
+    """pandas writes the id 7 as `7.0` in a column that has gaps, on either side."""
+    other = gold.removesuffix(".0") if gold.endswith(".0") else f"{gold}.0"
+    return other if other in top and gold.removesuffix(".0").isdecimal() else gold
 
 
 class HitAtK(Ranking):

@@ -26,7 +26,16 @@ def _not_json(word: str) -> NoReturn:
 def _compile(schema: Json) -> "BoundedSchema":
     from opengrade.evaluators.checks.bounded_schema import BoundedSchema  # jsonschema loads slowly
 
-    return BoundedSchema(schema)
+    return BoundedSchema(_unwrapped(schema))
+
+
+def _unwrapped(given: Json) -> Json:
+    """As a schema, OpenAI's `response_format` would say nothing, and so accept anything."""
+    for key in ("json_schema", "schema"):
+        is_wrapper = given.keys() <= {key, "type", "name", "description", "strict"}
+        if is_wrapper and isinstance(given.get(key), dict):
+            given = given[key]
+    return given
 
 
 class JsonSchema(Check[Structured]):
@@ -34,9 +43,12 @@ class JsonSchema(Check[Structured]):
 
     An answer that is text must be JSON and nothing else, so a code fence fails. `$ref` may only
     point within the schema, `format` is not checked, and over a second is an ERROR for the item.
+    A keyword that the draft does not know is refused, unless it starts with `x-`. OpenAI's
+    `{name, strict, schema}` wrapper is read as the schema that it holds.
     """
 
     kind = "json_schema"
+    version = 2
     binary = True
     shape: Json = Field(
         alias="schema", description="A JSON Schema; draft 2020-12 unless `$schema` names another."

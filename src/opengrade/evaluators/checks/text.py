@@ -1,5 +1,6 @@
 """Checks on the text of the answer."""
 
+import re
 from typing import Any
 from unicodedata import normalize
 
@@ -18,12 +19,12 @@ class Answer(View, frozen=True):
 
 
 class Values(View, frozen=True):
-    expected_value: Any
+    expected_values: tuple[Any, ...]
     answer_value: Any
 
 
 class Referenced(Answer, frozen=True):
-    reference: str
+    references: tuple[str, ...]
 
 
 class Required(Answer, frozen=True):
@@ -35,6 +36,15 @@ def _comparable(text: str, case_sensitive: bool) -> str:
     return text if case_sensitive else normalize("NFC", text.casefold())
 
 
+def _holds(text: str, wanted: str) -> bool:
+    """A number is not found inside another, so neither 17 nor 7.5 holds 7."""
+    if wanted not in text:
+        return False
+    before = r"(?<!\d)(?<!\d[.,])(?<!(?<!\S)[-−.])" if wanted[0].isdecimal() else ""
+    after = r"(?:\.00?)?(?![.,]?\d)" if wanted[-1].isdecimal() else ""
+    return not (before or after) or bool(re.search(before + re.escape(wanted) + after, text))
+
+
 class ExactMatch(Check[Values]):
     """Whether the answer equals the reference.
 
@@ -43,11 +53,12 @@ class ExactMatch(Check[Values]):
     """
 
     kind = "exact_match"
+    version = 2
     binary = True
     case_sensitive: bool = CASE_SENSITIVE
 
     def score(self, case: Values) -> EvaluationResult:
-        if self._typed(case.answer_value) == self._typed(case.expected_value):
+        if self._typed(case.answer_value) in map(self._typed, case.expected_values):
             return pass_("the answer equals the reference")
         return fail_min("the answer differs from the reference")
 
@@ -62,9 +73,13 @@ class ExactMatch(Check[Values]):
 
 
 class Contains(Check[Answer]):
-    """Whether the answer contains the reference or, if it is set, `value`."""
+    """Whether the answer contains the reference or, if it is set, `value`.
+
+    A number does not match inside another: "17 days" does not contain "7".
+    """
 
     kind = "contains"
+    version = 2
     binary = True
     value: str | None = Field(
         default=None, pattern=r"\S", description="Text to look for in place of the reference."
@@ -76,23 +91,28 @@ class Contains(Check[Answer]):
         return Answer if self.value else Referenced
 
     def score(self, case: Answer) -> EvaluationResult:
-        wanted = case.reference if isinstance(case, Referenced) else str(self.value)
-        if _comparable(wanted, self.case_sensitive) in _comparable(
-            case.answer, self.case_sensitive
-        ):
+        wanted = case.references if isinstance(case, Referenced) else (str(self.value),)
+        answer = _comparable(case.answer, self.case_sensitive)
+        if any(_holds(answer, _comparable(each, self.case_sensitive)) for each in wanted):
             return pass_("the answer contains the expected text")
         return fail_min("the answer lacks the expected text")
 
 
 class MustContain(Check[Required]):
-    """Whether the answer contains every string of `metadata.must_contain`, in any letter case."""
+    """Whether the answer contains every string of `metadata.must_contain`, in any letter case.
+
+    A number does not match inside another: "17 days" does not contain "7 days".
+    """
 
     kind = "must_contain"
+    version = 2
     binary = True
 
     def score(self, case: Required) -> EvaluationResult:
         answer = _comparable(case.answer, False)
-        missing = [text for text in case.must_contain if _comparable(text, False) not in answer]
+        missing = [
+            text for text in case.must_contain if not _holds(answer, _comparable(text, False))
+        ]
         if missing:
             return fail_min(f"the answer lacks {', '.join(map(repr, missing))}", missing=missing)
         return pass_("the answer contains every required string")

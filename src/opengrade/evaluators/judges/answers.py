@@ -53,7 +53,7 @@ class Sourced(Answered, frozen=True, kw_only=True):
 
 
 class Referenced(Answered, frozen=True, kw_only=True):
-    reference: str
+    references: tuple[str, ...]
 
 
 class Groundedness(ClaimsJudge[Sourced]):
@@ -132,7 +132,8 @@ class Correctness(ClaimsJudge[Referenced]):
     """Agreement of the answer with the reference, claim by claim.
 
     Recall is the share of the reference's claims that the answer covers, and precision the share
-    of the answer's claims that the reference supports. Any contradiction scores 0.
+    of the answer's claims that the reference supports. Any contradiction scores 0. Of several
+    acceptable references, the best match counts.
     """
 
     kind = "correctness"
@@ -155,7 +156,15 @@ class Correctness(ClaimsJudge[Referenced]):
     async def score(self, case: Referenced, ask: Ask) -> EvaluationResult:
         if await rightly_declines(case, case.answer, ask):
             return unanswerable()
-        texts = {**case.asked, "answer": case.answer, "reference": case.reference}
+        results = []
+        for reference in case.references:
+            results.append(await self._against(reference, case, ask))
+            if results[-1].score == 1:
+                break
+        return max(results, key=lambda result: -1 if result.score is None else result.score)
+
+    async def _against(self, reference: str, case: Referenced, ask: Ask) -> EvaluationResult:
+        texts = {**case.asked, "answer": case.answer, "reference": reference}
         if self.method == "rubric":
             return graded(await ask(CORRECTNESS_RUBRIC, **texts))
         extracted = await ask.each(self._extractions, **texts)

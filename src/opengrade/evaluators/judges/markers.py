@@ -3,37 +3,36 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from unicodedata import normalize
 
 from opengrade.domain.encoding import text_of
 from opengrade.domain.sample import Document
 from opengrade.evaluators.patterns import matches
+from opengrade.evaluators.sentences import BULLET, MARK, sentence_spans
 
 _FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[^`\n]*\n.*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
 _CODE = re.compile(r"(?<!`)(`{1,3})[^`\n]+\1")
-_BRACKETS = re.compile(r"\[([^\[\]\n]{1,200})\]|【([^【】\n]{1,200})】")
-_BULLET = re.compile(r"\s*(?:>\s*)*(?:[-*+•]\s+|\d{1,3}[.)]\s+|#{1,6}\s+)?(?:\[[ xX]\]\s)?")
-_LIST_HEADER = re.compile(
-    r"[\s#*_]*(?:(?:sources|references|citations|fonti|riferimenti)[*_\s]*(?::|$)"
-    r"|(?:source|reference|fonte)[*_\s:]*$)",
+_BRACKETS = re.compile(r"[\[［]([^\[\]［］\n]{1,200})[\]］]|【([^【】\n]{1,200})】")
+_TARGET = re.compile(r"\]?\((?:[^()\s]|\([^()\s]*\)){1,2000}(?: \"[^\"\n]*\")?\)")
+_DEFINITION = re.compile(r"\s*(?:\[\^[^\]]+\]:|\[[^\]]+\]:\s*<?(?:https?://|[/#])\S*\s*(?:$|\"))")
+# A word before an id, as in `Quelle 1` or `ID:1`. One joined to it may be an id's own, as `faq-1`.
+_LABEL = re.compile(
+    r"(?:source|doc(?:ument)?|ref|passage)s?[\s:.#_-]*(?=\d)"
+    r"|[^\W\d_]+(?:[ _]id)?(?:\.?[\s:：#=]+|\.(?=\d))|[\u2e80-\ud7ff]+(?=\d)|[#§]\s*",
     re.IGNORECASE,
 )
-_LIST_ENTRY = re.compile(r"\s*(?:$|[-*+•]\s|\d{1,3}[.)]\s|[\[【]|<?https?://|\S+\.\w{2,5}\s*$)")
-_DEFINITION = re.compile(r"\s*(?:\[\^[^\]]+\]:|\[[^\]]+\]:\s*<?(?:https?://|[/#])\S*\s*(?:$|\"))")
-_LABEL = re.compile(r"^(?:source|doc(?:ument)?|ref|passage|fonte)s?[\s:.#_-]*", re.IGNORECASE)
 _RANGE = re.compile(r"([0-9]{1,3})\s*[-–]\s*([0-9]{1,3})")
 _NUMBER = re.compile(r"[0-9]{1,9}")
+_WORD = re.compile(r"[A-Za-z_][\w.]*$", re.ASCII)
+_IDENTIFIER = re.compile(r".*_.*|[a-z]{2,}[A-Z]\w*|[a-z]\w+\.[a-z]\w+|[a-z]|arr|args|argv|lst|nums")
+_CLOSES = re.compile(r"[*_]*(?:[.,;:!?)](?!\w)| ?[\[［【]|\s*$|[ \t]*\n)")
 
-# A marker's characters are blanked with this, so that its dots cannot end a sentence.
-_MARK = "\0"
-_END = re.compile(
-    r"""(?:(?<![.!?])[.!?]++["'”’)*_]*+(?=[\s\0]|$)|[。！？।؟]+[”」]?)(?:[ \t,;(]*\0+\)?)*\.?"""
-)
-_ABBREVIATION = re.compile(
-    r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|vs?|cf|[Ff]ig|approx|ca|pp?|[Aa]rt|[Ss]ec|e\.g|i\.e|Sig|Dott)"
-    r"|(?<![\w°])[A-Z])$"
-)
-# These may also end a sentence, which a capital letter then shows.
-_MAY_END = re.compile(r"(?:\b(?:etc|al|Inc|Ltd|Co|Corp|[Nn]o|Jr|Sr|ecc)|\b[A-Za-z]\.[A-Za-z]|\.)$")
+_FEW_WORDS = r"[^\W\d_]{1,20}(?: [^\W\d_]{1,20}){0,2}"
+_HEADING = re.compile(rf"[\s#*_【]*{_FEW_WORDS}[\s*_】:：]*")
+_LABELLED = re.compile(rf"[\s*_(]*{_FEW_WORDS}[*_ ]*[:：][\s*_]*(?=[\[［【])")
+_LOCATION = re.compile(r"<?https?://\S+|\[[^\]]+\]\(\S+\)|\S+\.[A-Za-z]\w{1,4}")
+_TITLE = re.compile(r"#.*|【[^】]*】")
 
 
 @dataclass
@@ -72,26 +71,28 @@ class Shelf:
 
 
 def sentences(answer: str, shelf: Shelf, pattern: str | None = None) -> list[Sentence]:
-    text = "\n".join(_prose(answer.replace(_MARK, " "), shelf))
+    text = "\n".join(_prose(answer.replace(MARK, " "), shelf))
     hidden = _CODE.sub(lambda code: "X" * len(code[0]), text)
     markers = list(_own(hidden, pattern, shelf) if pattern else _usual(hidden, shelf))
     blanked, shown = list(hidden), list(text)
     for start, end, _ in markers:
-        blanked[start:end] = shown[start:end] = _MARK * (end - start)
+        blanked[start:end] = shown[start:end] = MARK * (end - start)
     markers.reverse()
 
     found: list[Sentence] = []
     waiting: list[str] = []
-    for start, end in _spans("".join(blanked)):
+    for start, end in sentence_spans("".join(blanked)):
         cites = []
         while markers and markers[-1][0] < end:
             cites += markers.pop()[2]
         words = _tidy("".join(shown[start:end]))
-        is_heading = text[start:end].lstrip().startswith("#") and not cites
+        is_heading = _TITLE.fullmatch(text[start:end]) and not cites
         if found and re.fullmatch(r"\d+\.", words):  # A bare number completes what led up to it.
             found[-1].text += f" {words}"
             found[-1].cites += cites
-        elif re.search(r"[^\W_]", _LABEL.sub("", words) if cites else words) and not is_heading:
+        elif found and cites and _HEADING.fullmatch(words) and words.rstrip("*_ ")[-1] in ":：":
+            found[-1].cites = found[-1].cites or cites  # As in `Source: [1]`.
+        elif re.search(r"[^\W_]", words) and not is_heading:
             found.append(Sentence(words, waiting + cites))
             waiting = []
         else:  # Markers that stand alone belong to the sentence before them.
@@ -99,19 +100,47 @@ def sentences(answer: str, shelf: Shelf, pattern: str | None = None) -> list[Sen
     return [Sentence(each.text, list(dict.fromkeys(each.cites))) for each in found]
 
 
-def _prose(answer: str, shelf: Shelf) -> Iterator[str]:
+def _prose(answer: str, shelf: Shelf) -> list[str]:
     """The lines that are neither code blocks nor a reference list."""
-    listing = first = False
-    for line in _FENCED.sub("", answer).splitlines():
-        if header := _LIST_HEADER.match(line):
-            listing, first = True, not line[header.end() :].strip(" *_")
-        elif listing and (_LIST_ENTRY.match(line) or shelf.named(line.strip())):
-            first = first and not line.strip()
-        elif first and not re.search(r"[.!?。\]】]\s*$", line):
-            continue  # Plain titles, one to a line, straight after the header.
-        elif not _DEFINITION.match(line):
-            listing = first = False
-            yield line
+    lines = [each for each in _FENCED.sub("", answer).splitlines() if not _DEFINITION.match(each)]
+    kept: list[str] = []
+    cited: set[str] = set()
+    for is_run, group in groupby(filter(str.strip, lines), lambda line: _is_entry(line, shelf)):
+        run = list(group)
+        has_heading = len(kept) > 1 and _HEADING.fullmatch(kept[-1])
+        follows_prose = has_heading or cited or (kept and _LABELLED.match(run[0]))
+        # Statements may also open with their citations, but not with ones that were just used.
+        if is_run and follows_prose and any(_names_a_source(each, cited, shelf) for each in run):
+            if has_heading:
+                kept.pop()
+        else:
+            kept += run
+            cited.update(
+                name for line in run for _, _, names in _usual(line, shelf) for name in names
+            )
+    return kept
+
+
+def _entry(line: str) -> str:
+    lead = _LABELLED.match(line) or BULLET.match(line)
+    return line[lead.end() if lead else 0 :].strip(" *_")
+
+
+def _is_entry(line: str, shelf: Shelf) -> bool:
+    """Whether it has the form of a reference: a marker and then a title, or a document's name."""
+    entry = _entry(line)
+    rest = _BRACKETS.sub("", entry).strip(" *_:-–")
+    if not re.search(r"[^\W_]", rest):
+        return False
+    opens = next(_usual(entry, shelf), (None,))[0] == 0
+    return opens or bool(
+        shelf.named(rest) or _LOCATION.fullmatch(entry) or _LOCATION.fullmatch(rest)
+    )
+
+
+def _names_a_source(line: str, cited: set[str], shelf: Shelf) -> bool:
+    names = [name for _, _, each in _usual(_entry(line), shelf) for name in each]
+    return not cited.isdisjoint(names) or not re.search(r"[.!?。！？]\W*$", line)
 
 
 def _own(text: str, pattern: str, shelf: Shelf) -> Iterator[tuple[int, int, list[str]]]:
@@ -122,24 +151,47 @@ def _own(text: str, pattern: str, shelf: Shelf) -> Iterator[tuple[int, int, list
 
 def _usual(text: str, shelf: Shelf) -> Iterator[tuple[int, int, list[str]]]:
     link_ends = -1
-    for match in _BRACKETS.finditer(text):
+    brackets = [(match, _word_before(text, match.start())) for match in _BRACKETS.finditer(text)]
+    joins_citations = any(word and _CLOSES.match(text, match.end()) for match, word in brackets)
+    for match, word in brackets:
         start, end = match.span()
         inside = (match[1] or match[2]).strip()
         cited = _split(inside, shelf)
         known = any(shelf.named(each) or re.fullmatch("[1-9][0-9]*", each) for each in cited)
         before, after = text[start - 1 : start], text[end : end + 1]
-        if match[1] and (start == link_ends or after == "(" or before == "\\"):
+        if start == link_ends or before == "\\":
             continue
-        if match[1] and not known and not inside.startswith("^"):
+        if match[2]:  # These brackets also mark a heading, or stress a term.
+            if not known and (before in ("", "\n") or after.isalpha()):
+                continue
+        elif target := _TARGET.match(text, end):
+            if not known or before == "!":
+                continue
+            start, end = start - (before == "["), target.end()
+        elif not known and not inside.startswith("^"):
             # `[the guide][1]` is a link, but `[lost.pdf][2]` is two citations.
             if after == "[" and re.fullmatch(r"[^\W\d_]+|.* .*", inside):
                 link_ends = end
                 continue
             is_index = re.fullmatch(r"\w", before) and re.fullmatch(r"[-\d:]+|\w|['\"].*", inside)
             if is_index or inside.lower() in ("x", "sic", "...", "…"):
+                link_ends = end
                 continue
+        elif word and _NUMBER.fullmatch(inside) and _is_variable(word, joins_citations):
+            link_ends = end
+            continue
         if cited:
             yield start, end, cited
+
+
+def _is_variable(word: str, joins_citations: bool) -> bool:
+    """`items[1]` is an index, unless this answer joins its citations to ordinary words."""
+    return bool(_IDENTIFIER.fullmatch(word)) or (word.islower() and not joins_citations)
+
+
+def _word_before(text: str, position: int) -> str:
+    found = _WORD.search(text[max(0, position - 40) : position])
+    return found[0] if found and not found[0].endswith((".", "_")) else ""
 
 
 def _split(inside: str, shelf: Shelf) -> list[str]:
@@ -147,41 +199,28 @@ def _split(inside: str, shelf: Shelf) -> list[str]:
     if shelf.named(inside.strip()):
         return [inside.strip()]
     cited: list[str] = []
+    first_label = ""
     for part in re.split(r"[,;，、]", inside):
         name = part.strip().removeprefix("^").partition("†")[0]
-        bare = _LABEL.sub("", name)
+        label = found[0] if (found := _LABEL.match(name)) else ""
+        bare = normalize("NFKC", name[len(label) :])
+        span = _RANGE.fullmatch(bare)
+        if not cited:
+            first_label = label
         if shelf.named(name):
             cited.append(name)
-        elif (span := _RANGE.fullmatch(bare)) and 0 < int(span[2]) - int(span[1]) < 50:
+        elif label and label != first_label and (span or _NUMBER.fullmatch(bare)):
+            continue  # A place within the document, as in `[1, p. 4]`.
+        elif span and 0 < int(span[2]) - int(span[1]) < 50:
             cited += map(str, range(int(span[1]), int(span[2]) + 1))
         elif name:
             cited.append(bare if shelf.named(bare) or _NUMBER.fullmatch(bare) else name)
     return cited
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
-    # A line that goes on in lower case was only wrapped.
-    for block in re.finditer(r"[^\n]+(?:(?<![.!?:\0])\n(?=[a-z])[^\n]+)*", text):
-        start = block.start()
-        bullet = _BULLET.match(text, start, block.end())
-        for end in _END.finditer(text, bullet.end() if bullet else start, block.end()):
-            before = text[max(start, end.start() - 8) : end.start()]
-            following = text[end.end() : end.end() + 4].lstrip()[:1]
-            unsure = _MAY_END.search(before + end[0][1:2]) and not following.isupper()
-            if (
-                end[0][0] == "."
-                and _MARK not in end[0]
-                and (unsure or _ABBREVIATION.search(before))
-            ):
-                continue
-            yield start, end.end()
-            start = end.end()
-        yield start, block.end()
-
-
 def _tidy(text: str) -> str:
-    text = " ".join(re.sub(r"\0+", _MARK, text).split())
-    text = re.sub(r" ?\0(?:[ ,;]*\0)*", _MARK, text)
-    text = re.sub(r" ?(?:\(\0\)|\[\0\])", "", text).replace(_MARK, "")
-    bullet = _BULLET.match(text)
+    text = " ".join(re.sub(r"\0+", MARK, text).split())
+    text = re.sub(r" ?\0(?:[ ,;]*\0)*", MARK, text)
+    text = re.sub(r" ?(?:\(\0\)|\[\0\])", "", text).replace(MARK, "")
+    bullet = BULLET.match(text)
     return text[bullet.end() if bullet else 0 :].strip()

@@ -163,3 +163,56 @@ def test_the_config_hash_covers_defaults():
         return resolved("mrr", config)[0].config_hash
 
     assert hashed({}) == hashed({"k": 5}) != hashed({"k": 6})
+
+
+@pytest.mark.parametrize(
+    ("wanted", "text", "label"),
+    [
+        *(("7", text, "FAIL") for text in ("17 days", "70", "7.5", "0.7", "7,000", "it is -7")),
+        *(("7", text, "PASS") for text in ("It is 7.", "17 or 7, then", "$7.00", "5-7", "共7天")),
+        ("7 days", "17 days", "FAIL"),
+    ],
+)
+def test_a_number_does_not_match_inside_another(wanted, text, label):
+    item = answer(text, wanted, must_contain=[wanted])
+    assert {result(kind, {}, item).label for kind in ("contains", "must_contain")} == {label}
+
+
+WRAPPED = {"name": "reply", "strict": True, "schema": {"type": "object"}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "label"),
+    [
+        (WRAPPED, '"hello"', "FAIL"),
+        ({"type": "json_schema", "json_schema": WRAPPED}, "{}", "PASS"),
+        ({"multipleOf": 0.01, "x-unit": "EUR"}, "19.99", "PASS"),
+        ({"multipleOf": 0.01}, "19.995", "FAIL"),
+        ({"pattern": r"^\p{L}+$"}, '"Zürich"', "PASS"),
+        ({"properties": {"name": {"const": {"any": 1}}}, "if": {}, "then": {}}, "{}", "PASS"),
+    ],
+)
+def test_schemas_as_people_write_them(schema, text, label):
+    assert result("json_schema", {"schema": schema}, answer(text)).label == label
+
+
+@pytest.mark.parametrize(
+    "schema", [{"requried": ["a"]}, {"items": {"maxlength": 3}}, {"dependencies": {"a": ["b"]}}]
+)
+def test_a_keyword_that_would_check_nothing_is_refused(schema):
+    with pytest.raises(InputError, match="is not a keyword"):
+        resolved("json_schema", {"schema": schema})
+
+
+@pytest.mark.parametrize(
+    ("call", "score"),
+    [
+        ({"isError": True, "output": "x"}, 0),
+        ({"ok": False, "result": "x"}, 0),
+        ({"result": {"isError": True, "content": []}}, 0),
+        ({"isError": False}, 1),
+        ({"ok": True}, 1),
+    ],
+)
+def test_other_ways_in_which_a_tool_says_how_it_ended(call, score):
+    assert result("tool_call_success", {}, context(tool_calls=[call])).score == score

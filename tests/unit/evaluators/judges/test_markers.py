@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opengrade.evaluators.judges.markers import Shelf, sentences
+from opengrade.evaluators.sentences import sentence_spans
 
 SHELF = Shelf(
     [
@@ -41,6 +42,18 @@ def read(answer):
             "True [1].\n\n**Sources:**\n[1] Leave. Page 2.\n- [2] Plans\n\nAlso false [3].",
             [("True.", "1"), ("Also false.", "3")],
         ),
+        ("Bis zum 3. Mai [1]. Danach nie.", [("Bis zum 3. Mai.", "1"), ("Danach nie.",)]),
+        ("Für z. B. Kinder bzw. Eltern [1].", [("Für z. B. Kinder bzw. Eltern.", "1")]),
+        ("It is 30. It is 5 km. Go [1].", [("It is 30.",), ("It is 5 km.",), ("Go.", "1")]),
+        ("Oui [1].\nRéférences :\n1. [1] Guide\n2. [2] Tarifs", [("Oui.", "1")]),
+        ("是【1】。\n\n### 参考资料\n【1】退货政策\n【2】运费", [("是。", "1")]),
+        ("Yes [1].\n\n[1] Leave policy.\n[2] Plans.", [("Yes.", "1")]),
+        ("Yes [1].\nAlso:\n[2] It is free.", [("Yes.", "1"), ("Also:",), ("It is free.", "2")]),
+        ("Yes [1].\nSteps:\n- Pay now [2]", [("Yes.", "1"), ("Steps:",), ("Pay now", "2")]),
+        ("【退货政策】可以退货[1]。", [("【退货政策】可以退货。", "1")]),
+        ("【退货政策】\n可以退货[1]。", [("可以退货。", "1")]),
+        ("Read arr[1] or items[2] first [3].", [("Read arr[1] or items[2] first.", "3")]),
+        ("Made up [faq-1].", [("Made up.", "faq-1")]),
         ("Vero [1].\nFonti: [1], [2]\n[^1]: A note.", [("Vero.", "1")]),
     ],
 )
@@ -59,6 +72,23 @@ def test_sentences_and_their_citations(answer, expected):
 )
 def test_brackets_that_are_not_citations(answer):
     assert all(len(sentence) == 1 for sentence in read(answer))
+
+
+@pytest.mark.parametrize(
+    "marker",
+    [
+        *("[ID:1]", "[1, p. 4]", "［1］", "［１］", "[Quelle 1]", "[Quelle 1, S. 4-6]", "[文档1]"),
+        *("[1](https://example.org/a.b)", "[[1]](https://example.org)"),
+    ],
+)
+def test_forms_of_a_citation(marker):
+    assert read(f"It is free {marker}.") == [("It is free.", "1")]
+
+
+def test_sentences_have_their_places():
+    text = "  Bis zum 3. Mai.  Dann nicht!\n\n- 可以。不行。\n"
+    found = [text[start:end] for start, end in sentence_spans(text)]
+    assert found == ["Bis zum 3. Mai.", "Dann nicht!", "- 可以。", "不行。"]
 
 
 def test_id_then_title_then_rank():

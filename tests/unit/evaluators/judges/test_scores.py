@@ -340,3 +340,19 @@ def test_documents_without_text_are_not_judged_as_empty(bench, document):
     for kind, config in (("groundedness", {}), ("llm_judge", custom)):
         result = bench.one(kind, item(documents=[document]), config)
         assert (result.label, bench.steps) == ("SKIPPED", [])
+
+
+def test_a_reference_list_earns_no_citations(bench):
+    listed = "".join(f"\n[{number}] Titel {number}" for number in range(1, 5))
+    given = item(actual_output=f"Es ist gratis [1].\n\nQuellen:{listed}", documents=SHELF)
+    result = bench.one("citation_accuracy", given, citations=verdicts(S="contradicted"))
+    assert (result.score, result.metadata["n_sentences"]) == (0, 1)
+
+
+@pytest.mark.parametrize(("metadata", "score"), [({"any_reference": True}, 1), ({}, 0)])
+def test_correctness_takes_the_best_of_several_references(bench, metadata, score):
+    def grade(request):
+        return {"level": 1 if "Zed" in shown(request) else 5}
+
+    given = item(expected_output=["Zed", "Free"], metadata=metadata)
+    assert bench.one("correctness", given, {"method": "rubric"}, rubric=grade).score == score
