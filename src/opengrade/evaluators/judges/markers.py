@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import itemgetter
 from unicodedata import normalize
 
 from opengrade.domain.encoding import text_of
@@ -31,6 +32,11 @@ _CLOSES = re.compile(r"[*_]*(?:[.,;:!?)](?!\w)| ?[\[［【]|\s*$|[ \t]*\n)")
 _FEW_WORDS = r"[^\W\d_]{1,20}(?: [^\W\d_]{1,20}){0,2}"
 _HEADING = re.compile(rf"[\s#*_【]*{_FEW_WORDS}[\s*_】:：]*")
 _LABELLED = re.compile(rf"[\s*_(]*{_FEW_WORDS}[*_ ]*[:：][\s*_]*(?=[\[［【])")
+# `- Handbook [1]` has the form of a statement, so only such a heading can tell that it is none.
+_ANNOUNCES = re.compile(
+    r"[\s#*_]*(?:sources?|r[eé]f[eé]rences?|citations|font(?:i|es)|fuentes|quellen|参考\w{0,2})[\W_]*",
+    re.IGNORECASE,
+)
 _LOCATION = re.compile(r"<?https?://\S+|\[[^\]]+\]\(\S+\)|\S+\.[A-Za-z]\w{1,4}")
 _TITLE = re.compile(r"#.*|【[^】]*】")
 
@@ -105,20 +111,29 @@ def _prose(answer: str, shelf: Shelf) -> list[str]:
     lines = [each for each in _FENCED.sub("", answer).splitlines() if not _DEFINITION.match(each)]
     kept: list[str] = []
     cited: set[str] = set()
-    for is_run, group in groupby(filter(str.strip, lines), lambda line: _is_entry(line, shelf)):
-        run = list(group)
+    for is_run, group in groupby(_marked(lines, shelf), itemgetter(0)):
+        run = [line for _, line in group]
         has_heading = len(kept) > 1 and _HEADING.fullmatch(kept[-1])
         follows_prose = has_heading or cited or (kept and _LABELLED.match(run[0]))
         # Statements may also open with their citations, but not with ones that were just used.
-        if is_run and follows_prose and any(_names_a_source(each, cited, shelf) for each in run):
+        used = cited if has_heading or len(run) > 1 else set()
+        if is_run and follows_prose and any(_names_a_source(each, used, shelf) for each in run):
             if has_heading:
                 kept.pop()
-        else:
-            kept += run
-            cited.update(
-                name for line in run for _, _, names in _usual(line, shelf) for name in names
-            )
+            continue
+        kept += run
+        if not is_run:
+            cited.update(name for _, _, names in _usual("\n".join(run), shelf) for name in names)
     return kept
+
+
+def _marked(lines: list[str], shelf: Shelf) -> Iterator[tuple[bool, str]]:
+    """Each line with text, and whether it may be an entry of a reference list."""
+    is_announced = False
+    for line in filter(str.strip, lines):
+        is_entry = _is_entry(line, shelf) or (is_announced and _entry(line) != line.strip(" *_"))
+        is_announced = (is_announced and is_entry) or bool(_ANNOUNCES.fullmatch(line))
+        yield is_entry, line
 
 
 def _entry(line: str) -> str:

@@ -54,6 +54,9 @@ def read(answer):
         ("【退货政策】\n可以退货[1]。", [("可以退货。", "1")]),
         ("Read arr[1] or items[2] first [3].", [("Read arr[1] or items[2] first.", "3")]),
         ("Made up [faq-1].", [("Made up.", "faq-1")]),
+        ("Ja [1].\nQuellen:\n- Handbuch [1]\n- Tarife [2]", [("Ja.", "1")]),
+        ("Yes [1].\nSources:\n1. Leave\n2. Plans\nBye.", [("Yes.", "1"), ("Bye.",)]),
+        ("Yes [1].\n[1] It is also free.", [("Yes.", "1"), ("It is also free.", "1")]),
         ("Vero [1].\nFonti: [1], [2]\n[^1]: A note.", [("Vero.", "1")]),
     ],
 )
