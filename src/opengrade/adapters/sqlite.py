@@ -3,8 +3,9 @@
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -27,6 +28,18 @@ _UPSERT = "INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?)"
 _SWEEP_SECONDS = 600
 
 
+def _checkpoint(db: sqlite3.Connection, lock: "threading.RLock") -> None:
+    """Empties the write-ahead log, so that a copy of the database alone holds everything.
+
+    A process that is still at work makes this give way, and does the same when it ends.
+    """
+    if lock.acquire(timeout=1):
+        with suppress(sqlite3.Error):
+            db.execute("PRAGMA busy_timeout=200")
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        lock.release()
+
+
 class SqliteTable:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -41,6 +54,7 @@ class SqliteTable:
                 if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
                     self._db.executescript(f"PRAGMA page_size=16384;{_SCHEMA}")
             self._db.executescript("PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON")
+        weakref.finalize(self, _checkpoint, self._db, self._lock)
 
     def get(self, partition: str, sort: str) -> Row | None:
         query = f"SELECT * FROM rows WHERE partition = ? AND sort = ? AND {_LIVE}"

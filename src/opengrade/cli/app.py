@@ -21,6 +21,8 @@ from opengrade.cli import (
     serving,
     starter,
 )
+from opengrade.cli.report_files import ReportFiles
+from opengrade.cli.streams import safe_output
 from opengrade.domain.text import printable
 
 COULD_NOT_EVALUATE = 2
@@ -74,28 +76,37 @@ def main(arguments: list[str] | None = None) -> None:
     # Python's usual pace, and again on the way out, takes a tenth of a run's CPU.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    reports = ReportFiles(sys.argv[1:] if arguments is None else arguments)
+    reports.withdraw()
     try:
-        app(arguments, prog_name="opengrade")
+        with safe_output():
+            app(arguments, prog_name="opengrade")
     except SystemExit as leaving:
+        if usage_error := getattr(leaving.__context__, "format_message", None):
+            reports.explain(usage_error())
         # Typer turns a closed pipe or an abort into 1.
         if isinstance(leaving.__context__, OSError | typer.Abort):
             raise SystemExit(COULD_NOT_EVALUATE) from None
         raise
     except Exception as problem:
-        _report(problem)
+        reports.explain(_report(problem))
         raise SystemExit(COULD_NOT_EVALUATE) from None
 
 
-def _report(problem: Exception) -> None:
+def _report(problem: Exception) -> str:
+    """Prints the failure, and returns what a report file may say of it."""
     import traceback
 
     from pydantic import ValidationError
 
     from opengrade.domain.errors import OpengradeError, explain
+    from opengrade.domain.secrets import masked
 
     if isinstance(problem, OpengradeError | OSError | ValidationError):
         message = explain(problem) if isinstance(problem, ValidationError) else str(problem)
+        message = masked(message)
         lines = map(printable, message.split("\n"))
         sys.stderr.write(f"Error: {os.linesep.join(lines)}\n")
-    else:
-        traceback.print_exception(problem)
+        return message
+    sys.stderr.write(masked("".join(traceback.format_exception(problem))))
+    return f"opengrade failed with {type(problem).__name__}; see the log"

@@ -6,6 +6,7 @@ import re
 _HIDDEN = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_HIDDEN_IN_DATA = re.compile(f"{_HIDDEN.pattern}|\r(?!\n)")
 _BREAKS = re.compile("[\t\n\r\u2028\u2029]")
 
 
@@ -19,6 +20,11 @@ def visible(text: str) -> str:
 def printable(text: str) -> str:
     """For a terminal, where a line break or a tab could forge a row."""
     return _BREAKS.sub(_escape, visible(text))
+
+
+def visible_data(text: str) -> str:
+    """For JSON or CSV on a terminal. The escapes are JSON's, so that JSON keeps its meaning."""
+    return _HIDDEN_IN_DATA.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def clipped(text: str, limit: int) -> str:

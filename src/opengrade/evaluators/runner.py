@@ -6,7 +6,6 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from opengrade.domain.errors import ErrorType, ScoringError
 from opengrade.domain.metrics import ResolvedMetric
 from opengrade.domain.outcomes import fail_min, skip
 from opengrade.domain.result import EXCUSED, EvaluationResult, Result, SkipReason
@@ -16,6 +15,7 @@ from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.facts import is_blank
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.registry import BUILT_IN, build
+from opengrade.evaluators.user_loop import Limit
 from opengrade.evaluators.verdict import (
     NO_ANSWER,
     failure,
@@ -25,8 +25,6 @@ from opengrade.evaluators.verdict import (
     without_content,
 )
 from opengrade.judging.session import ItemSession
-
-CUSTOM_TIMEOUT_SECONDS = 300
 
 Later = Callable[[ItemSession], Awaitable[EvaluationResult]]
 Pending = list[tuple["_Unit", Later]]
@@ -44,7 +42,8 @@ class _Unit:
         self._retrieval_only = retrieval_only
         self._read = reader(evaluator.view if isinstance(evaluator, Metric) else View)
         self._custom = metric.kind not in BUILT_IN
-        self._check = evaluator.score if isinstance(evaluator, Check) else None
+        self._check = evaluator.score if isinstance(evaluator, Check) and not self._custom else None
+        self._limit = Limit()
 
     def settled(self, returned: Any) -> Result:
         """Returns the result of what the evaluator gave after a wait."""
@@ -67,7 +66,7 @@ class _Unit:
         if type(case) is EvaluationResult:
             return case
         if self._check:
-            return self.settled(self._check(case)) if self._custom else self._check(case)
+            return self._check(case)
         evaluator: Any = self.evaluator
         if isinstance(evaluator, Computed):
             recorded = evaluator.recorded(self.name, item)
@@ -75,15 +74,14 @@ class _Unit:
             return NO_ANSWER if unanswered else self.settled(recorded)
         if isinstance(evaluator, Judge):
             return partial(evaluator.run, case)
-        return lambda _: _evaluate(evaluator, sample)
+        return lambda _: self._limit.run(partial(_evaluate, evaluator, sample, case))
 
 
-async def _evaluate(evaluator: Evaluator, sample: EvaluationSample) -> EvaluationResult:
-    try:
-        async with asyncio.timeout(CUSTOM_TIMEOUT_SECONDS):
-            return await evaluator.evaluate(deepcopy(sample))  # It may change what it is given.
-    except TimeoutError:
-        raise ScoringError(ErrorType.EVALUATOR_FAILED, "the evaluator timed out") from None
+async def _evaluate(evaluator: Evaluator | Check[Any], sample: EvaluationSample, case: Any) -> Any:
+    """A user's code gets a copy, since it may change what it is given."""
+    if isinstance(evaluator, Check):
+        return evaluator.score(deepcopy(case))
+    return await evaluator.evaluate(deepcopy(sample))
 
 
 class Runner:

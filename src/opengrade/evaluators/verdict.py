@@ -18,6 +18,7 @@ from opengrade.domain.result import (
     Result,
     SkipReason,
 )
+from opengrade.domain.secrets import masked
 from opengrade.domain.text import clipped
 
 MAX_EXPLANATION_CHARS = 1000
@@ -76,6 +77,8 @@ def vetted(result: Any) -> EvaluationResult:
     explanation = None if result.explanation is None else clean_text(str(result.explanation))
     metadata = plain(dict(result.metadata or {}))
     if label in (SKIPPED, ERROR):
+        if label == ERROR and explanation:
+            explanation = masked(explanation)
         # These are counted by value, so they must stay short and hashable.
         key = "skip_reason" if label == SKIPPED else "error_type"
         if code := metadata.pop(key, None) or (label == ERROR and ErrorType.EVALUATOR_FAILED.value):

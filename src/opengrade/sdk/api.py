@@ -28,6 +28,19 @@ def poll_delay(polls: int) -> float:
     return float(min(0.05 * 1.3 ** min(polls, 20), 2.0))
 
 
+def _whole(ask: Callable[[int], httpx.Response]) -> bytes:
+    """A large answer comes in parts, and is begun again if it changes between two of them."""
+    content, version = b"", None
+    while (response := ask(len(content))).status_code == httpx.codes.PARTIAL_CONTENT:
+        if content and response.headers.get("etag") != version:
+            content = b""
+            continue
+        content, version = content + response.content, response.headers.get("etag")
+        if len(content) >= int(response.headers.get("content-range", "").rpartition("/")[2]):
+            return content
+    return response.content
+
+
 class Api:
     def __init__(self, url: str, token: str | None) -> None:
         if not url.startswith(("http://", "https://")):
@@ -47,17 +60,20 @@ class Api:
         headers = {**self._token, "Content-Type": "application/json"}
         if key:
             headers["Idempotency-Key"] = key
-        response = self._send(
-            lambda: self._http.request(
-                method,
-                f"{self._root}/api/v1{path}",
-                content=None if body is None else to_json(body),
-                params={name: value for name, value in query.items() if value is not None},
-                headers=headers,
+
+        def ask(start: int) -> httpx.Response:
+            return self._send(
+                lambda: self._http.request(
+                    method,
+                    f"{self._root}/api/v1{path}",
+                    content=None if body is None else to_json(body),
+                    params={name: value for name, value in query.items() if value is not None},
+                    headers=headers | ({"Range": f"bytes={start}-"} if method == "GET" else {}),
+                )
             )
-        )
+
         try:
-            return from_json(response.content or b"null")
+            return from_json(_whole(ask) or b"null")
         except ValueError:
             raise errors.ServerError(f"{self._root} did not answer as opengrade does") from None
 

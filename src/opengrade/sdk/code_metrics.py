@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import asdict
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from opengrade.domain.encoding import Json, digest, plain
+from opengrade.domain.encoding import Json, plain
 from opengrade.domain.errors import InputError
 from opengrade.domain.metrics import MetricEntry
 from opengrade.domain.outcomes import fail_min, pass_, scored, skip
@@ -14,8 +14,10 @@ from opengrade.domain.result import EvaluationResult
 from opengrade.domain.sample import EvaluationSample, Item, sample_of
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.facts import FACTS, is_blank
+from opengrade.evaluators.user_loop import Limit
 from opengrade.evaluators.verdict import NO_ANSWER, failure, vetted
 from opengrade.sdk.calling import call
+from opengrade.sdk.code_hash import code_hash
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -42,7 +44,7 @@ class CodeMetric(Generic[P, R]):
             name=self.name,
             kind=Computed.kind,
             threshold=threshold,
-            config={"code_hash": _code_hash(function)},
+            config={"code_hash": code_hash(function)},
         )
         parameters = inspect.signature(function).parameters
         self._wanted = [name for name in parameters if name in _PARAMETERS]
@@ -55,10 +57,10 @@ class CodeMetric(Generic[P, R]):
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         return self._function(*arguments, **keywords)
 
-    async def computed(self, item: Item) -> Json:
+    async def computed(self, item: Item, limit: Limit) -> Json:
         """Its result, as it travels with the item's output. It never raises."""
         try:
-            result = vetted(await self._result(deepcopy(sample_of(item))))
+            result = vetted(await limit.run(lambda: self._result(deepcopy(sample_of(item)))))
         except Exception as problem:
             result = failure(problem)
         return asdict(result)
@@ -101,10 +103,3 @@ def metric(
     if function is None:
         return lambda later: CodeMetric(later, name, threshold)
     return CodeMetric(function, name, threshold)
-
-
-def _code_hash(function: Callable[..., Any]) -> str | None:
-    try:
-        return digest(inspect.getsource(function))[:16]
-    except (OSError, TypeError):  # Typed at a prompt, or not written in Python.
-        return None

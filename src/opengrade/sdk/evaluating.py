@@ -1,6 +1,7 @@
 """`evaluate` and `evaluate_retrieval`, plain and async."""
 
 import asyncio
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike
@@ -13,6 +14,7 @@ from opengrade.datasets import ReadOptions, read_dataset, read_records
 from opengrade.domain.errors import InputError, explain
 from opengrade.domain.run import PackRequest, Run
 from opengrade.domain.usage import Budget
+from opengrade.evaluators.user_loop import THREAD_NAME
 from opengrade.sdk.calling import block_on, in_thread
 from opengrade.sdk.connect import connect
 from opengrade.sdk.outcome import Evaluation, reference_of
@@ -56,7 +58,7 @@ def evaluate(
     It uses the server at `OPENGRADE_URL` if that is set. Bad input raises `OpengradeError` before
     the task or any model is called; a failed gate does not raise.
     """
-    return block_on(aevaluate(dataset, task, metrics, **options))
+    return block_on(_evaluate(dataset, task, metrics, options, own_loop=_nested()))
 
 
 async def aevaluate(
@@ -66,7 +68,7 @@ async def aevaluate(
     **options: Unpack[Options],
 ) -> Evaluation:
     """`evaluate`, with an async task running on the caller's own event loop."""
-    return await _evaluate(dataset, task, metrics, options, retrieves=False)
+    return await _evaluate(dataset, task, metrics, options, own_loop=True)
 
 
 def evaluate_retrieval(
@@ -78,7 +80,9 @@ def evaluate_retrieval(
     **options: Unpack[Options],
 ) -> Evaluation:
     """Score a function from a question to its documents, by default with the ranking metrics."""
-    return block_on(aevaluate_retrieval(dataset, retriever, metrics, k=k, **options))
+    return block_on(
+        _evaluate(dataset, retriever, _at(k, metrics), options, own_loop=_nested(), retrieves=True)
+    )
 
 
 async def aevaluate_retrieval(
@@ -89,13 +93,23 @@ async def aevaluate_retrieval(
     k: int = 5,
     **options: Unpack[Options],
 ) -> Evaluation:
+    return await _evaluate(
+        dataset, retriever, _at(k, metrics), options, own_loop=True, retrieves=True
+    )
+
+
+def _nested() -> bool:
+    """Whether a task is the caller, and so holds up the loop for users' code."""
+    return threading.current_thread().name == THREAD_NAME
+
+
+def _at(k: int, metrics: Metrics | None) -> Metrics | None:
     if isinstance(metrics, list | tuple | None):
-        metrics = [
+        return [
             {"kind": each, "config": {"k": k}} if each in _RANKING else each
             for each in metrics or _RANKING
         ]
-    options["retrieval_only"] = True
-    return await _evaluate(dataset, retriever, metrics, options, retrieves=True)
+    return metrics
 
 
 async def _evaluate(
@@ -104,20 +118,21 @@ async def _evaluate(
     metrics: Metrics | None,
     options: Options,
     *,
-    retrieves: bool,
+    own_loop: bool,
+    retrieves: bool = False,
 ) -> Evaluation:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     chosen = select(metrics)
     concurrency, show = options.get("concurrency", CONCURRENCY), options.get("progress", True)
-    producer = Producer(task, chosen.code, concurrency, options.get("timeout"), retrieves)
+    producer = Producer(task, chosen.code, concurrency, options.get("timeout"), retrieves, own_loop)
     try:
         request = PackRequest(
             metrics=chosen.entries or None,
             policy=policy_of(options.get("policy")),
             group_by=cast(list[str], options.get("group_by", [])),
             name=options.get("name"),
-            retrieval_only=options.get("retrieval_only", False),
+            retrieval_only=retrieves or options.get("retrieval_only", False),
             no_cache=options.get("no_cache", False),
             budget=Budget(max_calls=options.get("max_calls"), max_cost=options.get("max_cost")),
         )

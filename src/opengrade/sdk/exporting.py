@@ -19,6 +19,8 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Status
 
 from opengrade.domain.encoding import Json, cleaned, plain, text_of
+from opengrade.domain.secrets import masked
+from opengrade.evaluators.user_loop import Limit
 from opengrade.sdk.calling import block_on
 from opengrade.sdk.code_metrics import CodeMetric
 from opengrade.traces import attributes as keys
@@ -121,7 +123,9 @@ class _Exporter(SpanExporter):
             parent=span.parent,
             resource=span.resource,
             attributes=attributes if capture else keys.without_text(attributes),
-            status=Status(span.status.status_code, cleaned(why) if capture else None),
+            status=Status(
+                span.status.status_code, masked(cleaned(why)) if capture and why else None
+            ),
             start_time=span.start_time,
             end_time=span.end_time,
         )
@@ -159,5 +163,6 @@ async def _computed(call: Span, earlier: list[Span]) -> Json:
     for metric in metrics:
         results[metric.name] = {"label": "ERROR", "explanation": "the metric timed out"}
         with suppress(TimeoutError):
-            results[metric.name] = await asyncio.wait_for(metric.computed(item), METRIC_SECONDS)
+            computing = metric.computed(item, Limit(own_loop=True))
+            results[metric.name] = await asyncio.wait_for(computing, METRIC_SECONDS)
     return {keys.COMPUTED: text_of(results)}

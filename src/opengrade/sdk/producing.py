@@ -17,6 +17,8 @@ from opengrade.datasets.returned import content_of
 from opengrade.domain.encoding import Json, clean_text
 from opengrade.domain.errors import InputError
 from opengrade.domain.sample import Item, Output
+from opengrade.domain.secrets import masked
+from opengrade.evaluators.user_loop import Limit, OverdueError, apart, here
 from opengrade.pipeline.items import OUTPUT_KEYS, with_output
 from opengrade.sdk.answers import Answer, answer_of, record_of, reported
 from opengrade.sdk.calling import block_on, call, in_thread
@@ -39,6 +41,8 @@ class Producer:
     timeout: float | None = None
     # The task returns documents, not an answer.
     retrieves: bool = False
+    # Async code runs on the caller's event loop, and not on the lasting one for users' code.
+    own_loop: bool = False
 
     def __post_init__(self) -> None:
         if self.concurrency < 1:
@@ -50,25 +54,30 @@ class Producer:
         made: list[Json] = [{}] * len(items)
         waiting, done = enumerate(items), 0
         extras = _extras(self.task)
+        limits = {each: Limit(own_loop=self.own_loop) for each in self.metrics}
 
         async def work(advance: Callable[[int], None]) -> None:
             nonlocal done
             for place, item in waiting:
-                made[place] = await self._output(item, extras)
+                made[place] = await self._output(item, extras, limits)
                 advance(done := done + 1)
 
         with progress("Running", len(items), show=show_progress) as advance:
             await asyncio.gather(*(work(advance) for _ in range(self.concurrency)))
         return read_output_records(made)
 
-    async def _output(self, item: Item, extras: list[str]) -> Json:
+    async def _output(
+        self, item: Item, extras: list[str], limits: dict[CodeMetric[..., Any], Limit]
+    ) -> Json:
         if self.task is None:
             output = {key: value for key, value in item.items() if key in OUTPUT_KEYS}
         else:
             output = await self._attempt(self.task, item, extras)
         if self.metrics and "output_error" not in output:
             answered = cast(Item, with_output(dict(item), output))
-            output["computed"] = {each.name: await each.computed(answered) for each in self.metrics}
+            output["computed"] = {
+                each.name: await each.computed(answered, limit) for each, limit in limits.items()
+            }
         return {**output, "id": item["id"]}
 
     async def _attempt(self, task: Task, item: Item, extras: list[str]) -> Json:
@@ -81,17 +90,20 @@ class Producer:
         given, keywords = deepcopy((item["input"], {name: known[name] for name in extras}))
         context: Json = {}
         token = reported.set(context)
-        limit = asyncio.timeout(self.timeout)
+
+        async def answered() -> Answer:
+            started = time.perf_counter()
+            answer = await self._drained(await call(task, given, **keywords))
+            context["latency_ms"] = round((time.perf_counter() - started) * 1000, 3)
+            return answer
+
         try:
-            async with limit:
-                started = time.perf_counter()
-                answer = await self._drained(await call(task, given, **keywords))
-                context["latency_ms"] = round((time.perf_counter() - started) * 1000, 3)
+            answer = await (here if self.own_loop else apart)(answered, self.timeout)
             record = {"id": item["id"], **record_of(answer, context)}
             (output,) = read_output_records([record], name="what it returned")
         except Exception as problem:
-            why = f"the task failed with {type(problem).__name__}: {problem}"
-            if limit.expired():
+            why = masked(f"the task failed with {type(problem).__name__}: {problem}")
+            if isinstance(problem, OverdueError):
                 why = f"the task took over {self.timeout:g} s"
             return {"output_error": clean_text(why[:MAX_ERROR_CHARS])}
         finally:

@@ -1,7 +1,9 @@
 """Answers an API Gateway HTTP API event from the route table."""
 
+import re
 import threading
 from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,6 +20,9 @@ from opengrade.web.errors import error_response, response_to
 from opengrade.web.routes import ROUTES
 from opengrade.web.routes.traces import as_status, export_traces
 from opengrade.web.routing import API, MAX_RESPONSE_BYTES, Route
+
+# In base64, or escaped as a JSON string, this much still fits a Lambda's response.
+PART_BYTES = 2_900_000
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -58,7 +63,8 @@ def _endpoint(resolver: APIGatewayHttpResolver, route: Route) -> Callable[..., R
         runtime, open_access = resolver.context["runtime"], resolver.context["open_access"]
         try:
             call = admit(runtime, resolver.current_event, route, path, open_access=open_access)
-            return _response(route, route.function(call, **route.arguments(call, path)))
+            value = route.function(call, **route.arguments(call, path))
+            return _response(route, value, call.event.headers.get("range") or "")
         except Exception as problem:
             error = response_to(problem)
             if route.function is export_traces:
@@ -68,12 +74,27 @@ def _endpoint(resolver: APIGatewayHttpResolver, route: Route) -> Callable[..., R
     return endpoint
 
 
-def _response(route: Route, value: Any) -> Response[Any]:
+def _response(route: Route, value: Any, wanted: str) -> Response[Any]:
     if isinstance(value, Response):
         return value
     if value is None:
         return Response(route.status, None, "")
     body = value.model_dump_json().encode() if isinstance(value, BaseModel) else to_json(value)
+    start = re.fullmatch(r"bytes=([0-9]{1,10})-", wanted) if route.method == "GET" else None
+    if start and len(body) > max(PART_BYTES, int(start[1])):
+        return _part(body, int(start[1]))
     if len(body) > MAX_RESPONSE_BYTES:
-        raise InputError(f"the answer is over {MAX_RESPONSE_BYTES:,} bytes; ask for a lower limit")
+        raise InputError(
+            f"the answer is over {MAX_RESPONSE_BYTES:,} bytes; ask for a lower limit, or fetch it "
+            "in parts with the header Range: bytes=0-"
+        )
     return Response(route.status, "application/json", body.decode())
+
+
+def _part(body: bytes, start: int) -> Response[bytes]:
+    part = body[start : start + PART_BYTES]
+    headers = {
+        "Content-Range": f"bytes {start}-{start + len(part) - 1}/{len(body)}",
+        "ETag": f'"{sha256(body).hexdigest()}"',
+    }
+    return Response(206, "application/octet-stream", part, headers)

@@ -9,24 +9,23 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from opengrade.adapters.llm import library
-from opengrade.adapters.llm.failures import Failure, Remedy, classify, retry_after
+from opengrade.adapters.llm.failures import TIMED_OUT, Failure, Remedy, classify, retry_after
 from opengrade.adapters.llm.replies import completion_of
 from opengrade.adapters.llm.route import OLLAMA, Route
 from opengrade.adapters.llm.tariff import Tariff
 from opengrade.adapters.llm.throttle import Throttle
 from opengrade.domain.encoding import Json, clean_text
 from opengrade.domain.errors import ErrorType
+from opengrade.domain.secrets import masked
 from opengrade.ports.llm import Completion, LlmError, Price, Request, provider_of
 
 FIRST_BACKOFF_SECONDS = 0.5
 MAX_BACKOFF_SECONDS = 20.0
-# Rate limits are waited out until no call at all has passed for this long: two of the
+# Rate limits and timeouts are borne until no call at all has passed for this long: two of the
 # one-minute windows that providers count in.
 PATIENCE_SECONDS = 130.0
-
-_SECRET_NAME = re.compile(r"(API_KEY|ACCESS_KEY|ACCESS_KEY_ID|_TOKEN|_TOKEN_BEDROCK|_SECRET)$")
-_KEY_LIKE = re.compile(r"\b(sk-|AIza)[\w*.-]{6,}|(?<=[?&]key=)[^&\s'\"]+|(?<=Bearer )\S+")
-_SHORTEST_SECRET = 6
+# The model has gone silent once this many items have timed out with no answer between them.
+SILENT_ITEMS = 3
 
 
 class LiteLlm:
@@ -103,6 +102,13 @@ class LiteLlm:
                 continue
             if remedy in (Remedy.WAIT, Remedy.RETRY_SLOWER):
                 throttle.slow_down(sent_at)
+            if failure is TIMED_OUT:
+                throttle.timed_out.add(request.turn)
+                silence = time.monotonic() - max(began, throttle.answered_at)
+                if retries and silence > PATIENCE_SECONDS:
+                    silent = not route.proven or len(throttle.timed_out) >= SILENT_ITEMS
+                    cause = f"timed out, with no answer for {silence:.0f} s; see LLM_TIMEOUT"
+                    raise self._error(request, error, failure._replace(cause=cause), lasting=silent)
             if remedy is Remedy.WAIT:
                 pause = _pause(error, waits)
                 waits += 1
@@ -147,12 +153,8 @@ class LiteLlm:
         self, request: Request, error: Exception, failure: Failure, *, lasting: bool
     ) -> LlmError:
         detail = str(error).partition("Traceback (most recent")[0]
-        secrets = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
-        secrets += [self._api_key or "", urlsplit(self._api_base or "").password or ""]
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                detail = detail.replace(secret, "***")
-        detail = " ".join(_KEY_LIKE.sub("***", re.sub(r"litellm\.\w+: ", "", detail)).split())
+        detail = masked(detail, self._api_key or "", urlsplit(self._api_base or "").password or "")
+        detail = " ".join(re.sub(r"litellm\.\w+: ", "", detail).split())
         message = f"{request.sampling.model} {failure.cause}"
         if detail:
             message += f" ({clean_text(detail[:300])})"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
+from opengrade.adapters.llm.reply_size import OversizeError
 from opengrade.domain.errors import ErrorType
 
 
@@ -25,6 +26,8 @@ class Failure(NamedTuple):
     remedy: Remedy
 
 
+TIMED_OUT = Failure(ErrorType.LLM_UNAVAILABLE, "timed out", Remedy.RETRY_SLOWER)
+
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size)|(prompt|input) is too long|request too large"
     r"|exceeds the maximum number of tokens"
@@ -40,11 +43,13 @@ _NO_MODEL = re.compile(r"model identifier is invalid|invalid model|model.{0,80} 
 
 def classify(error: Exception) -> Failure:
     """LiteLLM's classes differ by provider for one cause, so the status and text count too."""
+    if isinstance(error, OversizeError):
+        return Failure(ErrorType.JUDGE_OUTPUT_INVALID, "sent too long a reply", Remedy.NONE)
     kinds = {kind.__name__ for kind in type(error).__mro__}
     status = getattr(error, "status_code", None) or 0
     text = f"{error} {getattr(error, 'body', '')}".lower()
     if kinds & {"Timeout", "TimeoutError"} or status == 408:
-        return Failure(ErrorType.LLM_UNAVAILABLE, "timed out", Remedy.RETRY_SLOWER)
+        return TIMED_OUT
     if status == 402 or _NO_CREDIT.search(text):
         return Failure(ErrorType.LLM_UNAVAILABLE, "has no credit left", Remedy.STOP)
     if "ContextWindowExceededError" in kinds or status == 413 or _OVERFLOW.search(text):

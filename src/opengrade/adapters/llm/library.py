@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from opengrade.adapters.llm.reply_size import bounded_reply
 from opengrade.domain.encoding import Json
 from opengrade.ports.llm import Price
 
@@ -48,9 +49,10 @@ async def send(arguments: Json) -> Received:
     record = record_class(model, [], False, "acompletion", began, call_id, call_id)
     token = is_internal_call.set(True)  # For the models that it reaches by another of its calls.
     try:
-        response = await complete(
-            **arguments, litellm_logging_obj=record, max_retries=0, num_retries=0
-        )
+        with bounded_reply():
+            response = await complete(
+                **arguments, litellm_logging_obj=record, max_retries=0, num_retries=0
+            )
     finally:
         is_internal_call.reset(token)
     return Received(

@@ -17,6 +17,7 @@ class Throttle(Slots):
     def __init__(self, ceiling: int, *, proven: bool) -> None:
         super().__init__(ceiling if proven else 1)
         self.answered_at = 0.0
+        self.timed_out: set[int] = set()  # The items that did since then.
         self._ceiling = ceiling
         self._limit = float(ceiling)
         self._cut_at = 0.0
@@ -34,6 +35,7 @@ class Throttle(Slots):
 
     def succeeded(self, sent_at: float) -> None:
         self.answered_at = time.monotonic()
+        self.timed_out.clear()
         self._quickest = min(self._quickest, self.answered_at - sent_at)
         self._limit = min(self._ceiling, self._limit + 1 / self._limit)
         self._apply()

@@ -1,0 +1,59 @@
+"""Stops reading a provider's reply at a limit, for which LiteLLM has no setting."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+MAX_REPLY_BYTES = 8_000_000
+
+
+class OversizeError(Exception):
+    def __init__(self) -> None:
+        super().__init__(f"the limit is {MAX_REPLY_BYTES:,} bytes")
+
+
+@dataclass
+class _Meter:
+    read: int = 0
+
+
+_meter: ContextVar[_Meter | None] = ContextVar("meter", default=None)
+
+
+@contextmanager
+def bounded_reply() -> Iterator[None]:
+    """Raises `OversizeError`, however the libraries in between have wrapped it."""
+    _install()
+    token = _meter.set(meter := _Meter())
+    try:
+        yield
+    except Exception:
+        if meter.read > MAX_REPLY_BYTES:
+            raise OversizeError from None
+        raise
+    finally:
+        _meter.reset(token)
+
+
+@cache
+def _install() -> None:
+    """Every provider's reply passes here, decompressed. Calls that are not ours have no meter."""
+    import httpx
+
+    plain = httpx.Response.aiter_bytes
+
+    async def metered(chunks: AsyncIterator[bytes], meter: _Meter) -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            meter.read += len(chunk)
+            if meter.read > MAX_REPLY_BYTES:
+                raise OversizeError
+            yield chunk
+
+    def aiter_bytes(self: httpx.Response, *given: Any, **named: Any) -> AsyncIterator[bytes]:
+        chunks, meter = plain(self, *given, **named), _meter.get()
+        return metered(chunks, meter) if meter else chunks
+
+    httpx.Response.aiter_bytes = aiter_bytes  # type: ignore[method-assign]
