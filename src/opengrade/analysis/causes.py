@@ -1,7 +1,7 @@
 """A failing RAG item's likely cause, from the results that it already has."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from opengrade.domain.comparison import Cause
@@ -11,13 +11,12 @@ from opengrade.domain.sheet import (
     NO_DOCUMENTS,
     SCORED,
     SHOULD_DECLINE,
-    Sheet,
 )
 
 # Whether the documents held the answer. The best evidence comes first.
 _FOUND = ("context_recall", "recall_at_k", "hit_at_k")
 _RANKING = frozenset({"context_precision", "precision_at_k", "mrr", "ndcg"})
-_RETRIEVAL = frozenset({*_FOUND, *_RANKING})
+_RETRIEVAL = frozenset({*_FOUND, *_RANKING, Cause.IDS_DIFFER})
 _ANSWER = frozenset(
     {"correctness", "must_contain", "answer_relevance", "refusal", "exact_match", "contains"}
 )
@@ -45,14 +44,16 @@ def cause_of(kinds: tuple[str, ...], marks: tuple[str, ...]) -> Cause | None:
         return Cause.RETRIEVAL_MISSED
     if "groundedness" in failed:
         return Cause.MADE_UP
-    if failed & _ANSWER:
+    if failed & _ANSWER and (evidence or Cause.IDS_DIFFER not in failed):
         return Cause.NOT_USED if evidence else Cause.UNCLEAR
-    return Cause.RANKED_LOW if failed <= _RANKING else Cause.RETRIEVAL_MISSED
+    if Cause.IDS_DIFFER in failed:
+        return Cause.IDS_DIFFER
+    return Cause.RANKED_LOW if failed & _RETRIEVAL <= _RANKING else Cause.RETRIEVAL_MISSED
 
 
-def count_causes(kinds: tuple[str, ...], sheet: Sheet) -> Counter[Cause]:
+def count_causes(kinds: tuple[str, ...], patterns: Mapping[tuple[str, ...], int]) -> Counter[Cause]:
     counts: Counter[Cause] = Counter()
-    for marks, items in Counter(zip(*sheet.marks.values(), strict=True)).items():
+    for marks, items in patterns.items():
         if cause := cause_of(kinds, marks):
             counts[cause] += items
     return counts

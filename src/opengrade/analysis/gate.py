@@ -1,25 +1,28 @@
 """Whether a run may ship. What is unknown never counts in its favour."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from opengrade.analysis.drops import FALSE_ALARMS, judge_drop, obstacle
+from opengrade.analysis.drops import DROP, FALSE_ALARMS, judge_drop, obstacle, shrinkage
 from opengrade.analysis.groups import GroupKey, group_name
-from opengrade.domain.comparison import MAX_GROUP_KEYS, Analysis, Comparison, Difference, Grouping
-from opengrade.domain.errors import ErrorType, InputError
-from opengrade.domain.policy import MIN_SCORED, Bounds, Finding, Gate, Policy, Rule, Verdict
-from opengrade.domain.result import EXCUSED, TOLERANCE, SkipReason
-from opengrade.domain.run import Run
+from opengrade.analysis.levels import by_item, by_level
+from opengrade.analysis.unknowns import RETRY, covered, listed, remedy, skips, unknown, unsure
+from opengrade.domain.comparison import (
+    MAX_GROUP_KEYS,
+    Analysis,
+    Comparison,
+    Difference,
+    Grouping,
+    Scorecard,
+)
+from opengrade.domain.errors import InputError
+from opengrade.domain.policy import Bounds, Finding, Gate, Policy, Rule, Terms, Verdict
+from opengrade.domain.result import EXCUSED, SkipReason
 from opengrade.domain.summary import MetricStats
 
 # Findings about single groups, over the whole policy, so that a gate fits in a run's record.
 MAX_GROUP_FINDINGS = 50
 _NOTHING_TO_JUDGE = EXCUSED | {SkipReason.MISSING_USAGE, SkipReason.RETRIEVAL_ONLY}
-_REMEDIES = {
-    SkipReason.LLM_NOT_CONFIGURED.value: "check LLM_MODEL and its key",
-    ErrorType.BUDGET_EXHAUSTED.value: "retry the run to go on",
-    ErrorType.NOT_RUN.value: "retry the run to go on",
-}
 _STOPPED = {
     "cancelled": "the run was cancelled",
     "interrupted": "the run was interrupted",
@@ -33,79 +36,96 @@ def not_applicable(stats: MetricStats) -> bool:
 
 
 def check_names(policy: Policy, names: list[str]) -> None:
-    if unknown := [name for name in policy if name not in names]:
+    if lacking := [name for name in policy if name not in names]:
         raise InputError(
-            f"the policy names {', '.join(map(repr, unknown))}, which the run lacks; "
+            f"the policy names {', '.join(map(repr, lacking))}, which the run lacks; "
             f"its metrics are {', '.join(names)}"
         )
     if len({rule.group_by for rule in policy.values()} - {None}) > MAX_GROUP_KEYS:
         raise InputError(f"the policy groups by over {MAX_GROUP_KEYS} keys, which is the limit")
 
 
-def decide(run: Run, policy: Policy | None, analysis: Analysis | None = None) -> Gate:
-    if run.error or not run.metrics:
-        why = run.error or _STOPPED.get(run.stop_reason or "", "the run failed before scoring")
-        return Gate.of([_unsure(None, "run", why)])
+def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
+    metrics, comparison = scores.metrics, analysis.comparison
+    if scores.error:
+        return Gate.of([unsure(None, "run", scores.error.rstrip("."), "start a new run")])
+    stopped = _STOPPED.get(scores.stop_reason or "", "the run failed before it was complete")
+    if not metrics:
+        return Gate.of([unsure(None, "run", stopped, RETRY)])
+    check_names(terms.policy or {}, list(metrics))
+    policy = terms.rules()
+    gated: dict[str, Bounds] = dict(policy)
     findings: list[Finding] = []
-    if policy:
-        check_names(policy, run.names)
-        findings += _by_policy(run, policy, analysis or Analysis())
-    else:
-        for name, stats in run.metrics.items():
+    if not terms.bounds_scores:
+        gated = {name: policy.get(name) or terms.default_bounds for name in metrics}
+        for name, stats in metrics.items():
             if not stats.not_applicable:
-                findings += _by_item(name, stats)
+                findings += by_item(name, stats, gated[name].min_scored)
         if not findings:
-            findings.append(_unsure(None, "run", "nothing was scored: no metric applies"))
-    if run.stop_reason:
-        why = _STOPPED.get(run.stop_reason, "the run failed before it was complete")
-        findings.append(_unsure(None, "run", why))
-    return Gate.of(findings)
+            step = "`opengrade inspect` shows what each metric lacks"
+            findings.append(unsure(None, "run", "nothing was scored, as no metric applies", step))
+    findings += [each for each in _by_policy(scores, policy, analysis) if each not in findings]
+    if comparison:
+        findings += shrinkage(comparison, metrics, gated)
+    if scores.stop_reason:
+        findings.append(unsure(None, "run", stopped, RETRY))
+    return Gate.of(findings, list(_unchecked(metrics, gated, comparison)))
 
 
-def _by_item(name: str, stats: MetricStats) -> Iterator[Finding]:
-    """With no policy, every item must pass."""
-    if stats.scored:
-        verdict = Verdict.FAIL if stats.failed else Verdict.PASS
-        message = f"{name}: {stats.failed} of {stats.scored} scored items failed"
-        if stats.missing_outputs:
-            message += f", {stats.missing_outputs} of them for want of an answer"
-        yield Finding(metric=name, rule="items", verdict=verdict, message=message)
-    if stats.errors:
-        message = f"{name}: {stats.errors} of {stats.total} items are ERROR"
-        yield _unsure(name, "errors", f"{message} ({_causes(stats.error_types)})")
-    else:
-        yield from _coverage(name, stats, MIN_SCORED)
+def _unchecked(
+    metrics: Mapping[str, MetricStats], gated: Mapping[str, Bounds], comparison: Comparison | None
+) -> Iterator[str]:
+    """Lists what the verdict says nothing about."""
+    idle = [name for name, stats in metrics.items() if stats.not_applicable]
+    if idle:
+        yield f"{', '.join(idle)}: no item has what it needs"
+    if free := [name for name in metrics if name not in gated and name not in idle]:
+        yield f"{', '.join(free)}: not in the policy"
+    for name, bounds in gated.items():
+        stats = metrics[name]
+        accepted = covered(stats, bounds.min_scored)
+        left = {why: n for why, n in stats.skip_reasons.items() if accepted or why in EXCUSED}
+        if left and stats.scored:
+            told = f"{name}: {sum(left.values())} of {stats.total} items ({listed(left)})"
+            yield told + ", as min_scored allows" * bool(accepted and skips(stats))
+    if comparison is None:
+        return
+    if all(bounds.max_drop is None for bounds in gated.values()):
+        yield "a fall from the baseline: no rule for the whole run has max_drop"
+    if comparison.only_in_baseline:
+        yield f"{comparison.only_in_baseline} items that only the baseline has"
 
 
-def _by_policy(run: Run, policy: Policy, analysis: Analysis) -> Iterator[Finding]:
+def _by_policy(scores: Scorecard, policy: Policy, analysis: Analysis) -> Iterator[Finding]:
     comparison = analysis.comparison
     groupings = {grouping.key: grouping for grouping in analysis.groupings}
     # Bonferroni: one test for each metric, and one more for its groups together.
     tests = sum(rule.significant + _tests_groups(rule) for rule in policy.values())
     level = FALSE_ALARMS / max(tests, 1)
-    listed = MAX_GROUP_FINDINGS // max(sum(bool(rule.group_by) for rule in policy.values()), 1)
+    most = MAX_GROUP_FINDINGS // max(sum(bool(rule.group_by) for rule in policy.values()), 1)
     for name, rule in policy.items():
         if rule.own_bounds:
-            yield from _by_level(name, run.metrics[name], rule)
+            yield from by_level(name, scores.metrics[name], rule)
             found = comparison.metrics.get(name) if comparison else None
             yield from _by_drop(name, comparison, found, rule, level)
         if rule.group_by:
             grouping = groupings.get(rule.group_by)
-            yield from _by_group(name, rule, grouping, comparison, level, listed)
-            yield from islice(_unplaced(name, rule, GroupKey(rule.group_by, run), run), 1)
+            yield from _by_group(name, rule, grouping, comparison, level, most)
+            key = GroupKey(rule.group_by, list(scores.metrics), scores.kinds)
+            yield from islice(_unplaced(name, rule, key, scores.metrics), 1)
 
 
-def _unplaced(name: str, rule: Rule, key: GroupKey, run: Run) -> Iterator[Finding]:
+def _unplaced(
+    name: str, rule: Rule, key: GroupKey, metrics: Mapping[str, MetricStats]
+) -> Iterator[Finding]:
     """An item without the result that decides its group may belong to any, and break it."""
     for decider in key.deciders:
-        stats = run.metrics[decider]
-        unknown = stats.errors
-        if key.reads_results:
-            short = any(_coverage(decider, stats, rule.min_scored))
-            unknown = (stats.eligible - stats.scored if short else unknown) + stats.missing_outputs
-        if unknown:
-            told = f"{unknown} items have no known {key.key}, as {decider} did not judge them"
-            yield _unsure(name, "group_by", f"{name}: {told}")
+        stats = metrics[decider]
+        count = 0 if stats.not_applicable else sum(unknown(stats, rule.min_scored).values())
+        step = remedy(stats) if count else "give every item an answer"
+        if count := count + stats.missing_outputs * key.reads_results:
+            told = f"{count} items have no known {key.key}, as {decider} did not judge them"
+            yield unsure(name, "group_by", told, step)
 
 
 def _tests_groups(rule: Rule) -> bool:
@@ -118,11 +138,11 @@ def _by_drop(
 ) -> Iterator[Finding]:
     if bounds.max_drop is None:
         return
-    if (why := obstacle(comparison, name, bounds)) or found is None:
-        yield _unsure(name, "max_drop", f"{name}: {why}")
+    if blocked := obstacle(comparison, name, bounds):
+        yield blocked
     else:
-        verdict, told = judge_drop(found, bounds, level)
-        yield Finding(metric=name, rule="max_drop", verdict=verdict, message=f"{name}: {told}")
+        assert found, "a metric that both runs have is compared in every group"
+        yield judge_drop(name, found, bounds, level)
 
 
 def _by_group(
@@ -131,31 +151,38 @@ def _by_group(
     grouping: Grouping | None,
     comparison: Comparison | None,
     level: float,
-    listed: int,
+    most: int,
 ) -> Iterator[Finding]:
     """No group is excused for being small."""
-    key = rule.group_by
+    key, other = rule.group_by, "group by another key"
     if grouping is None or not grouping.found:
-        yield _unsure(name, "group_by", f"{name}: no item has a value for {key!r} to group by")
+        yield unsure(name, "group_by", f"no item has a value for {key!r} to group by", other)
         return
     if grouping.overflowed:
-        yield _unsure(name, "group_by", f"{name}: {key!r} has too many values to gate each")
+        yield unsure(name, "group_by", f"{key!r} has too many values to gate each", other)
     rule = rule.model_copy(update={"groups": {group_name(k): v for k, v in rule.groups.items()}})
     gated = [
         (group, bounds)
         for group in grouping.groups
         if (bounds := rule.bounds_for(group.value))
-        and (group.metrics[name].eligible or getattr(group.differences.get(name), "eligible", 0))
+        and (
+            group.metrics[name].eligible
+            or (
+                getattr(group.differences.get(name), "eligible", 0)
+                and not bounds.allows("dataset")
+            )
+        )
     ]
     if absent := sorted(rule.groups.keys() - {group.value for group, _ in gated}):
-        yield _unsure(name, "group_by", f"{name}: nothing was scored where {key} is {absent[0]}")
+        told = f"nothing was scored where {key} is {absent[0]}"
+        yield unsure(name, "group_by", told, "add such items, or take the group out of the policy")
     elif not gated:
-        yield _unsure(name, "group_by", f"{name}: nothing was scored in any group of {key}")
+        yield unsure(name, "group_by", f"nothing was scored in any group of {key}", other)
 
     against = []
     for group, bounds in gated:
         found = group.differences.get(name)
-        findings = list(_by_level(name, group.metrics[name], bounds))
+        findings = list(by_level(name, group.metrics[name], bounds))
         # What stands in the way of the whole run has been said once.
         if rule.max_drop is None or not obstacle(comparison, name, rule):
             findings += _by_drop(name, comparison, found, bounds, level / len(gated))
@@ -165,67 +192,15 @@ def _by_group(
                 each.group_by, each.group = key, group.value
                 against.append(each)
     against.sort(key=lambda each: each.verdict != Verdict.FAIL)
-    yield from against[:listed]
-    if rest := against[listed:]:
-        message = f"{name}: {len(rest)} more findings against groups of {key}"
-        yield Finding(metric=name, rule="group_by", verdict=rest[0].verdict, message=message)
+    yield from against[:most]
+    if rest := against[most:]:
+        yield Finding(
+            metric=name,
+            rule=DROP if any(each.rule == DROP for each in rest) else "group_by",
+            verdict=rest[0].verdict,
+            message=f"{name}: {len(rest)} more findings against groups of {key}",
+            remedy=rest[0].remedy,
+        )
     elif gated and not against:
         message = f"{name}: nothing speaks against any of the {len(gated)} groups of {key}"
         yield Finding(metric=name, rule="group_by", verdict=Verdict.PASS, message=message)
-
-
-def _by_level(name: str, stats: MetricStats, rule: Bounds) -> Iterator[Finding]:
-    short = list(_coverage(name, stats, rule.min_scored))
-    yield from short
-    if not (short or rule.bounded):
-        message = f"{name}: {stats.scored} of {stats.eligible} items were scored"
-        yield Finding(metric=name, rule="min_scored", verdict=Verdict.PASS, message=message)
-    # With too few scores, a failure is known only if no unscored item could mend it.
-    unknown = stats.eligible - stats.scored if short else stats.errors
-    bounds = (
-        ("min", "mean", rule.min, stats.mean),
-        ("min_pass_rate", "pass rate", rule.min_pass_rate, stats.pass_rate),
-    )
-    for key, figure, bound, value in bounds:
-        if bound is None or value is None:
-            continue
-        points, items = value * stats.scored, stats.scored + unknown
-        low, high = points / items, (points + unknown) / items
-        told = f"{name}: {figure} {_beside(value, bound)}"
-        if high < bound - TOLERANCE:
-            verdict, message = Verdict.FAIL, f"{told} is below {bound:g}"
-        elif short:
-            continue
-        elif low >= bound - TOLERANCE:
-            verdict, message = Verdict.PASS, f"{told} meets {bound:g}"
-        else:
-            verdict = Verdict.INCONCLUSIVE
-            message = (
-                f"{told} lies between {low:.3f} and {high:.3f} with its {unknown} ERROR items "
-                f"({_causes(stats.error_types)}), and must reach {bound:g}"
-            )
-        yield Finding(metric=name, rule=key, verdict=verdict, message=message)
-
-
-def _coverage(name: str, stats: MetricStats, least: float) -> Iterator[Finding]:
-    if stats.scored and stats.scored / stats.eligible >= least - TOLERANCE:
-        return
-    causes = _causes({**stats.skip_reasons, **stats.error_types}) or "it has no items"
-    told = f"only {stats.scored} of {stats.eligible} items were scored, below {least:.0%}"
-    message = f"{name}: {told if stats.scored else 'nothing was scored'} ({causes})"
-    yield _unsure(name, "min_scored", message)
-
-
-def _causes(counts: dict[str, int]) -> str:
-    told = ", ".join(f"{count} {cause}" for cause, count in sorted(counts.items()))
-    remedy = next((_REMEDIES[cause] for cause in counts if cause in _REMEDIES), None)
-    return f"{told}; {remedy}" if remedy else told
-
-
-def _beside(value: float, bound: float) -> str:
-    """With enough digits not to look equal to a bound that it misses."""
-    return f"{value:.9g}" if TOLERANCE < abs(value - bound) < 0.001 else f"{value:.3f}"
-
-
-def _unsure(metric: str | None, rule: str, message: str) -> Finding:
-    return Finding(metric=metric, rule=rule, verdict=Verdict.INCONCLUSIVE, message=message)

@@ -8,7 +8,6 @@ from opengrade.analysis.causes import cause_of
 from opengrade.domain.comparison import MAX_GROUP_KEYS, NO_GROUP
 from opengrade.domain.encoding import digest, text_of
 from opengrade.domain.result import ItemResults
-from opengrade.domain.run import Run
 from opengrade.domain.sheet import LABEL_OF
 
 LIKELY_CAUSE = "likely_cause"
@@ -18,19 +17,19 @@ MAX_VALUE_CHARS = 60
 class GroupKey:
     """`likely_cause`, `METRIC.label`, `METRIC.KEY`, or a path into the item's metadata."""
 
-    def __init__(self, key: str, run: Run) -> None:
-        self.key, self._kinds = key, run.kinds
-        named = [name for name in run.names if key.startswith(f"{name}.")]
+    def __init__(self, key: str, names: list[str], kinds: tuple[str, ...]) -> None:
+        self.key, self._kinds = key, kinds
+        named = [name for name in names if key.startswith(f"{name}.")]
         self._metric = max(named, key=len, default=None)
         if self._metric:
-            self._column = run.names.index(self._metric)
+            self._column = names.index(self._metric)
             self._path = key.removeprefix(f"{self._metric}.").removeprefix("metadata.")
         else:
             self._path = key.removeprefix("metadata.")
         self.reads_items = not self._metric and key != LIKELY_CAUSE
         self.reads_results = bool(self._metric) and self._path != "label"
         # The metrics whose results decide an item's group.
-        self.deciders = [self._metric] if self._metric else [] if self.reads_items else run.names
+        self.deciders = [self._metric] if self._metric else [] if self.reads_items else names
 
     def values(
         self, marks: tuple[str, ...], item: Mapping[str, Any] | None, row: ItemResults | None

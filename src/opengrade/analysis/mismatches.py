@@ -32,7 +32,7 @@ def mismatches(run: Run, baseline: Run) -> Iterator[Mismatch]:
 
 
 def notes(comparison: Comparison, run: Run, baseline: Run, edited: int) -> Iterator[str]:
-    """None holds item text. `edited` counts the pairs whose question or reference differs."""
+    """None holds item text. `edited` counts the pairs whose question or gold differs."""
     if run.id == baseline.id:
         yield "The baseline is the run itself."
     if comparison.only_in_baseline or comparison.only_in_candidate:
@@ -42,7 +42,7 @@ def notes(comparison: Comparison, run: Run, baseline: Run, edited: int) -> Itera
         )
     if edited:
         yield (
-            f"The question or reference differs in {edited:,} of {comparison.paired:,} paired "
+            f"The question or gold differs in {edited:,} of {comparison.paired:,} paired "
             "items, so their scores may not be comparable."
         )
     for side, each in (("baseline", baseline), ("candidate", run)):

@@ -3,9 +3,9 @@
 import heapq
 
 from opengrade.analysis.intervals import ENOUGH_PAIRS, interval
-from opengrade.domain.comparison import Cases, Change, Difference, Flip, Moments
+from opengrade.domain.comparison import Cases, Change, Difference, Flip, Moments, Unknown
 from opengrade.domain.result import TOLERANCE, SkipReason
-from opengrade.domain.sheet import ERRORED, EXCUSED_SKIP, NO_ANSWER, PASSED, SKIP, Value
+from opengrade.domain.sheet import EXCUSED_SKIP, NO_ANSWER, PASSED, SKIP, Value
 
 # An item's id, its position in the candidate, and its position in the baseline.
 Place = tuple[str, str, str]
@@ -33,12 +33,28 @@ def _moments(*parts: _Sums) -> Moments:
     )
 
 
+class _Unknown:
+    __slots__ = ("best", "worst")
+
+    def __init__(self) -> None:
+        self.worst, self.best = _Sums(), _Sums()
+
+    def add(self, was: float | None, now: float | None) -> None:
+        """None stands for a score that may be anything from 0 to 1."""
+        self.worst.add((now or 0.0) - (1.0 if was is None else was))
+        self.best.add((1.0 if now is None else now) - (was or 0.0))
+
+    def total(self) -> Unknown:
+        return Unknown(items=self.worst.n, worst=self.worst.total, best=self.best.total)
+
+
 class Pairs:
     """Lists up to `listed` items of each kind. An item absent from a run is excused there."""
 
     def __init__(self, listed: int = 0) -> None:
         self._listed = listed
-        self._paired, self._worst, self._best, self._skips = _Sums(), _Sums(), _Sums(), _Sums()
+        self._paired, self._edited = _Sums(), _Sums()
+        self._errors, self._skips, self._dataset = _Unknown(), _Unknown(), _Unknown()
         self._failing: list[_Listed] = []
         self._passing: list[_Listed] = []
         self._fell: list[_Listed] = []
@@ -48,14 +64,31 @@ class Pairs:
         # Beyond the pairs.
         self._old_scored = self._new_scored = self._old_eligible = self._new_eligible = 0
 
-    def add(self, old: str, before: Value, new: str, after: Value, place: Place | None) -> None:
-        """Each run's mark and value. `place` is None unless the item is in both runs."""
+    def add(
+        self,
+        old: str,
+        before: Value,
+        new: str,
+        after: Value,
+        place: Place | None,
+        edited: bool = False,
+    ) -> None:
+        """Takes each run's mark and value. `place` is None unless the item is in both runs."""
         self._unanswered += old == NO_ANSWER
         if isinstance(before, str) or isinstance(after, str):
-            self._add_unpaired(old, before, new, after, shared=place is not None)
+            # Rightly declining is the best that a run can do, and so as good as a score of 1.
+            if before == SkipReason.UNANSWERABLE != after:
+                old, before = PASSED, 1.0
+            elif after == SkipReason.UNANSWERABLE and old != EXCUSED_SKIP:
+                new, after = PASSED, 1.0
+        if isinstance(before, str) or isinstance(after, str):
+            self._add_unpaired(old, before, new, after, shared=place is not None, edited=edited)
             return
         change = after - before
         self._paired.add(change)
+        if edited:
+            self._edited.add(change)
+            self._dataset.add(before, None)
         self._before += before
         if -TOLERANCE <= change <= TOLERANCE:
             return
@@ -73,10 +106,8 @@ class Pairs:
                 self._list(self._fell, place, before, after)
 
     def _add_unpaired(
-        self, old: str, before: Value, new: str, after: Value, *, shared: bool
+        self, old: str, before: Value, new: str, after: Value, *, shared: bool, edited: bool
     ) -> None:
-        if SkipReason.UNANSWERABLE in (before, after):
-            return  # One run rightly declined it, which `refusal` scores.
         was = None if isinstance(before, str) else before
         now = None if isinstance(after, str) else after
         self._old_scored += was is not None
@@ -84,14 +115,14 @@ class Pairs:
         self._old_eligible += old != EXCUSED_SKIP
         self._new_eligible += new != EXCUSED_SKIP
         self._lost += shared and was is not None
-        if EXCUSED_SKIP in (old, new) or old == new == SKIP:
-            return
-        worst = (now or 0.0) - (1.0 if old == ERRORED else was or 0.0)
-        if SKIP in (old, new):
-            self._skips.add(worst)
+        if old in (EXCUSED_SKIP, SKIP):
+            return  # It has no score to fall from, and its rise must not make up for another's fall.
+        if new == EXCUSED_SKIP:
+            self._dataset.add(was, None)
+        elif new == SKIP:
+            self._skips.add(was, None)
         else:
-            self._worst.add(worst)
-            self._best.add((1.0 if now is None else now) - (was or 0.0))
+            self._errors.add(was, None if edited else now)
 
     def _list(self, flips: list[_Listed], place: Place | None, before: float, after: float) -> None:
         if place and self._listed:
@@ -126,9 +157,13 @@ class Pairs:
             baseline_missing_outputs=self._unanswered,
             cases=Cases(
                 paired=paired,
-                worst=_moments(self._paired, self._worst),
-                best=_moments(self._paired, self._best),
-                with_skips=_moments(self._paired, self._worst, self._skips),
+                worst=_moments(self._paired, self._errors.worst),
+                best=_moments(self._paired, self._errors.best),
+                with_skips=_moments(self._paired, self._errors.worst, self._skips.worst),
+                edited=_moments(self._edited),
+                errors=self._errors.total(),
+                skips=self._skips.total(),
+                dataset=self._dataset.total(),
             ),
         )
 

@@ -1,15 +1,18 @@
 """What a user should know about a metric's scores, beside the scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from opengrade.domain.errors import ErrorType
 from opengrade.domain.judge import Provenance
 from opengrade.domain.metrics import ResolvedMetric
 from opengrade.domain.result import ERROR, SkipReason
-from opengrade.domain.run import RunWarning
-from opengrade.domain.summary import Tally
+from opengrade.domain.run import IDS_DIFFER, RunWarning
+from opengrade.domain.summary import MetricStats, Tally
 
 UNSUITABLE_ABOVE = 0.2
+# With fewer items, no match at all may well be a plain miss.
+ENOUGH_MISSES = 3
+_BY_ID = frozenset({"hit_at_k", "recall_at_k", "precision_at_k", "mrr", "ndcg"})
 
 
 def warnings_of(metric: ResolvedMetric, tally: Tally) -> Iterator[RunWarning]:
@@ -28,6 +31,24 @@ def warnings_of(metric: ResolvedMetric, tally: Tally) -> Iterator[RunWarning]:
     invalid = tally.error_types.get(ErrorType.JUDGE_OUTPUT_INVALID, 0)
     evaluated = tally.passed + tally.failed - tally.missing_outputs + tally.count(ERROR)
     yield from unsuitable(name, judge, invalid, evaluated)
+
+
+def unmatched_ids(
+    evaluators: Sequence[ResolvedMetric], metrics: Mapping[str, MetricStats]
+) -> list[RunWarning]:
+    """Warns of each ranking metric, if none of them found an expected id on any item."""
+    ranking = {each.name: metrics[each.name] for each in evaluators if each.kind in _BY_ID}
+    if any(stats.mean for stats in ranking.values()):
+        return []
+    told = (
+        "the retrieved ids never match the expected ones. If they name chunks and the gold names "
+        "documents, set `id_field` to the key that holds a chunk's document."
+    )
+    return [
+        RunWarning(code=IDS_DIFFER, metric=name, message=f"{name}: {told}")
+        for name, stats in ranking.items()
+        if stats.scored - stats.missing_outputs >= ENOUGH_MISSES
+    ]
 
 
 def unsuitable(name: str, judge: Provenance, invalid: int, evaluated: int) -> Iterator[RunWarning]:

@@ -1,7 +1,7 @@
 """How a run differs from its baseline, as a whole and by group."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -29,6 +29,7 @@ class Cause(StrEnum):
     MADE_UP = "made_up"
     RANKED_LOW = "ranked_low"
     NO_ANSWER = "no_answer"
+    IDS_DIFFER = "ids_differ"
     UNCLEAR = "unclear"
 
 
@@ -51,6 +52,19 @@ class Moments(Record):
     def mean(self) -> float:
         return self.total / self.n
 
+    def without(self, part: "Moments") -> "Moments":
+        return Moments(
+            n=self.n - part.n, total=self.total - part.total, squares=self.squares - part.squares
+        )
+
+
+class Unknown(Record):
+    """Items whose differences are not known, with the least and the most that they add up to."""
+
+    items: int = 0
+    worst: float = 0.0
+    best: float = 0.0
+
 
 class Cases(Record):
     """The differences under each reading of the scores that are not known."""
@@ -58,7 +72,11 @@ class Cases(Record):
     paired: Moments
     worst: Moments = Field(description="The candidate's ERRORs score 0, and the baseline's 1.")
     best: Moments = Field(description="The candidate's ERRORs score 1, and the baseline's 0.")
-    with_skips: Moments = Field(description="As `worst`, and a skip on one side scores 0.")
+    with_skips: Moments = Field(description="As `worst`, and a new skip scores 0.")
+    edited: Moments = Field(default=Moments(), description="The part of `paired` that was edited.")
+    errors: Unknown = Field(default=Unknown(), description="ERROR in either run.")
+    skips: Unknown = Field(default=Unknown(), description="Skipped by the candidate alone.")
+    dataset: Unknown = Field(default=Unknown(), description="Dropped, edited or without its gold.")
 
 
 class Flip(Record):
@@ -150,6 +168,15 @@ class Grouping(Record):
     def found(self) -> bool:
         """Whether any item of the run has the key."""
         return any(group.items and group.value != NO_GROUP for group in self.groups)
+
+
+class Scorecard(NamedTuple):
+    """All that the gate reads of a run itself."""
+
+    metrics: dict[str, MetricStats]
+    kinds: tuple[str, ...]
+    stop_reason: str | None = None
+    error: str | None = None
 
 
 class Analysis(Record):

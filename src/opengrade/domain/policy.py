@@ -1,8 +1,8 @@
 """A release policy, and the gate's decision."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
@@ -10,8 +10,21 @@ from opengrade.domain.encoding import text_of
 from opengrade.domain.identity import Name, Record, Request
 from opengrade.domain.metrics import MAX_METRICS, Share
 
-MIN_SCORED = 0.9
+# The share of a baseline's items that a run must keep, and of its own that must have pairs.
+MOST = 0.9
 MAX_NAMED_GROUPS = 20
+
+MinScored = Annotated[
+    Share | None,
+    Field(description="Accepts skips, down to this share of scored items. Never accepts ERRORs."),
+]
+AllowMismatch = Annotated[
+    bool | Literal["dataset", "judge"],
+    Field(
+        description="Compare although the `dataset` has shrunk or was edited, or the `judge` "
+        "model, prompt or config differs. True allows both."
+    ),
+]
 
 
 class Bounds(Request):
@@ -21,13 +34,11 @@ class Bounds(Request):
         default=None, description="The most that the mean may fall below the baseline's."
     )
     significant: bool = Field(default=False, description="Fail only on a fall beyond noise.")
-    allow_mismatch: bool = Field(
-        default=False, description="Compare even if the judge model, prompt or config differs."
-    )
-    min_scored: Share = Field(
-        default=MIN_SCORED,
-        description="Below this share of scored items, the metric is inconclusive.",
-    )
+    allow_mismatch: AllowMismatch = False
+    min_scored: MinScored = None
+
+    def allows(self, mismatch: Literal["dataset", "judge"]) -> bool:
+        return self.allow_mismatch in (True, mismatch)
 
     @property
     def bounded(self) -> bool:
@@ -42,8 +53,8 @@ class Bounds(Request):
 
     @model_validator(mode="after")
     def _qualifies_a_drop(self) -> Self:
-        if self.max_drop is None and (self.significant or self.allow_mismatch):
-            raise ValueError("significant and allow_mismatch need max_drop, which may be 0")
+        if self.max_drop is None and self.significant:
+            raise ValueError("significant rules need max_drop, which may be 0")
         return self
 
 
@@ -59,8 +70,12 @@ class Rule(Bounds):
     @property
     def own_bounds(self) -> Bounds | None:
         """None if the rule only holds other bounds for its groups."""
-        silent = not self.bounded and self.min_scored == MIN_SCORED
+        silent = not self.bounded and self.min_scored is None
         return None if silent and (self.each_group or self.groups) else self
+
+    @property
+    def inner(self) -> list[Bounds]:
+        return [*filter(None, [self.each_group]), *self.groups.values()]
 
     def bounds_for(self, group: str) -> Bounds | None:
         return self.groups.get(group) or self.each_group or self.own_bounds
@@ -72,17 +87,52 @@ class Rule(Bounds):
 
     @model_validator(mode="after")
     def _bounds_something(self) -> Self:
-        inner = [*filter(None, [self.each_group]), *self.groups.values()]
-        if inner and self.group_by is None:
+        if self.inner and self.group_by is None:
             raise ValueError("each_group and groups need group_by")
         if not all(
-            each.bounded or "min_scored" in each.model_fields_set for each in inner or [self]
+            each.bounded or each.min_scored is not None or each.allow_mismatch
+            for each in self.inner or [self]
         ):
-            raise ValueError("a rule needs min, min_pass_rate, max_drop or min_scored")
+            raise ValueError("a rule needs min, min_pass_rate, max_drop, min_scored or allow_mismatch")
         return self
 
 
 Policy = Annotated[dict[Name, Rule], Field(min_length=1, max_length=MAX_METRICS)]
+B = TypeVar("B", bound=Bounds)
+
+
+class Terms(Request):
+    """What a run is held to. `min_scored` and `allow_mismatch` serve the rules that state none."""
+
+    policy: Policy | None = None
+    min_scored: MinScored = None
+    allow_mismatch: AllowMismatch = False
+
+    @property
+    def bounds_scores(self) -> bool:
+        """Tells whether the policy takes the place of the rule that every item must pass."""
+        rules = (self.policy or {}).values()
+        return any(bounds.bounded for rule in rules for bounds in (rule, *rule.inner))
+
+    @property
+    def default_bounds(self) -> Bounds:
+        return self._completed(Bounds())
+
+    def rules(self) -> Policy:
+        """Returns the policy with the two defaults filled in."""
+        rules = {}
+        for name, rule in (self.policy or {}).items():
+            rules[name] = filled = self._completed(rule)
+            filled.each_group = rule.each_group and self._completed(rule.each_group)
+            filled.groups = {key: self._completed(each) for key, each in rule.groups.items()}
+        return rules
+
+    def _completed(self, bounds: B) -> B:
+        least = self.min_scored if bounds.min_scored is None else bounds.min_scored
+        allowed = bounds.allow_mismatch or self.allow_mismatch
+        if self.allow_mismatch and self.allow_mismatch != allowed:
+            allowed = True
+        return bounds.model_copy(update={"min_scored": least, "allow_mismatch": allowed})
 
 
 class Verdict(StrEnum):
@@ -104,17 +154,20 @@ class Finding(Record):
     message: str
     group_by: str | None = None
     group: str | None = None
+    remedy: str | None = Field(default=None, description="What settles it, if it is inconclusive.")
 
 
 class Gate(Record):
     verdict: Verdict
     reasons: list[str]
     findings: list[Finding]
+    unchecked: list[str] = Field(default=[], description="What the verdict says nothing about.")
 
     @classmethod
-    def of(cls, findings: list[Finding]) -> Self:
+    def of(cls, findings: list[Finding], unchecked: Sequence[str] = ()) -> Self:
         """A known failure wins over an inconclusive finding."""
         order = (Verdict.FAIL, Verdict.INCONCLUSIVE)
         against = [each for verdict in order for each in findings if each.verdict == verdict]
         verdict = against[0].verdict if against else Verdict.PASS
-        return cls(verdict=verdict, reasons=[each.message for each in against], findings=findings)
+        reasons = [each.message for each in against]
+        return cls(verdict=verdict, reasons=reasons, findings=findings, unchecked=list(unchecked))

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from opengrade.domain.comparison import Analysis, Cause, GroupKeys
 from opengrade.domain.encoding import text_of
-from opengrade.domain.identity import Name, Record, Request
-from opengrade.domain.policy import Policy
+from opengrade.domain.identity import Name, Record
+from opengrade.domain.policy import Terms
 from opengrade.domain.run import Run
 from opengrade.domain.sheet import Value
 from opengrade.domain.task import Task
@@ -20,15 +20,19 @@ SEARCHED_CHARS = 2000
 Label = Literal["PASS", "FAIL", "SKIPPED", "ERROR"]
 
 
-class ReviewRequest(Request):
+class ReviewRequest(Terms):
     """What is left out is as the run was started."""
 
     baseline: Name | None = Field(default=None, description="A run's id or name.")
-    policy: Policy | None = None
     group_by: GroupKeys = Field(default=[])
     decide_again: bool = Field(
-        default=False, description="Implied by `baseline` or `policy`. The stored gate stays."
+        default=False, description="Implied by a baseline or any term. The stored gate stays."
     )
+
+    @property
+    def decides(self) -> bool:
+        terms = self.policy or self.min_scored is not None or self.allow_mismatch
+        return bool(self.decide_again or self.baseline or terms)
 
 
 class Review(Analysis):

@@ -6,13 +6,16 @@ from typing import Any
 
 from pydantic import Field, PositiveInt, computed_field
 
-from opengrade.domain.comparison import Cause, Comparison, GroupKeys
+from opengrade.domain.comparison import Cause, Comparison, GroupKeys, Scorecard
 from opengrade.domain.encoding import Json
 from opengrade.domain.identity import Id, Name, Record, Request, new_id, now
 from opengrade.domain.metrics import MAX_METRICS, Entries, ResolvedMetric
-from opengrade.domain.policy import Gate, Policy
+from opengrade.domain.policy import Gate, Terms
 from opengrade.domain.summary import MetricStats
 from opengrade.domain.usage import Budget, Usage
+
+# The code of the warning that no retrieved id matches, and the kind that such a metric counts as.
+IDS_DIFFER = Cause.IDS_DIFFER.value
 
 
 class Status(StrEnum):
@@ -24,9 +27,8 @@ class Status(StrEnum):
     SKIPPED = "SKIPPED"
 
 
-class RunOptions(Request):
+class RunOptions(Terms):
     name: Name | None = Field(default=None, description="A label such as `main`.")
-    policy: Policy | None = None
     baseline: Name | None = Field(default=None, description="A run's id or name.")
     group_by: GroupKeys = Field(default=[])
     retrieval_only: bool = False
@@ -66,6 +68,7 @@ class Run(Record):
     status: Status = Status.PENDING
     items: int = 0
     done: int = Field(default=0, description="Items finished so far.")
+    failed_items: int | None = Field(default=None, description="Those that failed any metric.")
     gate: Gate | None = None
     metrics: dict[str, MetricStats] = Field(default={})
     causes: dict[Cause, int] = Field(default={}, description="Failing items, by likely cause.")
@@ -115,6 +118,16 @@ class Run(Record):
     @property
     def kinds(self) -> tuple[str, ...]:
         return tuple(metric.kind for metric in self.evaluators)
+
+    @property
+    def cause_kinds(self) -> tuple[str, ...]:
+        """The kinds as likely causes read them: ids that never match say nothing of retrieval."""
+        blind = {each.metric for each in self.warnings if each.code == IDS_DIFFER}
+        return tuple(IDS_DIFFER if each.name in blind else each.kind for each in self.evaluators)
+
+    @property
+    def scorecard(self) -> Scorecard:
+        return Scorecard(self.metrics, self.cause_kinds, self.stop_reason, self.error)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

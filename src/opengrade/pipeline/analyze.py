@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from opengrade.analysis.edits import edited, fingerprint
 from opengrade.analysis.groups import GroupKey
 from opengrade.analysis.mismatches import mismatches, notes
 from opengrade.analysis.pairs import Pairs
-from opengrade.datasets.identity import content_id
 from opengrade.domain.comparison import OTHER_GROUPS, Analysis, Comparison, Group, Grouping
 from opengrade.domain.encoding import digest, to_json
 from opengrade.domain.errors import NotFoundError
@@ -30,6 +30,8 @@ from opengrade.store.sheets import ahead, sheet_of
 MAX_GROUPS = 100
 MAX_GROUP_CELLS = 2000
 MAX_FLIPS = 1000
+# Raised whenever the same runs would give another analysis, so that a kept one is made again.
+METHOD = 2
 
 
 class _Row(NamedTuple):
@@ -39,7 +41,7 @@ class _Row(NamedTuple):
     marks: tuple[str, ...]
     values: tuple[Value, ...]
     groups: list[list[str]]  # For each key.
-    asked: str  # A hash of the question and reference, or empty if they cannot have changed.
+    asked: list[str]  # Hashes of the question and gold, or empty if they cannot have changed.
 
 
 _decode_row = msgspec.json.Decoder(_Row).decode
@@ -79,7 +81,7 @@ def analyze(store: ProjectStore, run: Run, baseline: Run | None, keys: Sequence[
 def _blob(store: ProjectStore, run: Run, baseline: Run | None, keys: Sequence[str]) -> str:
     states = [(each.id, each.generation, each.stop_reason) for each in (run, baseline) if each]
     cautions = [each.message for each in baseline.warnings] if baseline else []
-    return f"{store.root}/runs/{run.id}/analyses/{digest([states, cautions, keys])}.json"
+    return f"{store.root}/runs/{run.id}/analyses/{digest([METHOD, states, cautions, keys])}.json"
 
 
 class _Slice:
@@ -121,7 +123,6 @@ class _Pass:
                 old = _decode_row(found) if found else None
                 if old:
                     matched[old.number] = 1
-                    self._edited += old.asked != row.asked
                 self._add(old, row, row.groups)
             if not all(matched):
                 for old in (_decode_row(body) for _, body in earlier.items()):
@@ -134,7 +135,7 @@ class _Pass:
 
     def _rows(self, run: Run) -> Iterator[_Row]:
         shards = self._store.shards(run)
-        commits, keys = shards.commits(), [GroupKey(key, run) for key in self._keys]
+        commits, keys = shards.commits(), [GroupKey(key, run.names, run.cause_kinds) for key in self._keys]
         reads_items = self._may_differ or any(key.reads_items for key in keys)
         reads_results = any(key.reads_results for key in keys)
 
@@ -160,10 +161,8 @@ class _Pass:
                 yield _Row(number, item_id, position(shard, offset), marks, values, groups, asked)
                 number += 1
 
-    def _asked(self, item: Item | None) -> str:
-        if item is None or not self._may_differ:
-            return ""
-        return content_id(item.get("input"), item.get("expected_output"))
+    def _asked(self, item: Item | None) -> list[str]:
+        return fingerprint(item) if item and self._may_differ else []
 
     def _add(self, old: _Row | None, new: _Row | None, groups: list[list[str]]) -> None:
         parts = [self._whole]
@@ -176,11 +175,13 @@ class _Pass:
                 for tally, result in zip(part.tallies, results, strict=True):
                     tally.add(result)
         place = (new.item_id, new.position, old.position) if old and new else None
+        changed = bool(old and new and old.asked != new.asked and edited(old.asked, new.asked))
+        self._edited += changed
         for number, (there, here) in enumerate(self._columns):
             was, before = (old.marks[there], old.values[there]) if old else (EXCUSED_SKIP, "")
             now, after = (new.marks[here], new.values[here]) if new else (EXCUSED_SKIP, "")
             for part in parts:
-                part.pairs[number].add(was, before, now, after, place)
+                part.pairs[number].add(was, before, now, after, place, changed)
 
     def _group(self, index: int, value: str) -> _Slice:
         known = self._groups[index]

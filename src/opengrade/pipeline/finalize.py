@@ -3,14 +3,15 @@
 from collections import Counter
 from contextlib import suppress
 
-from opengrade.analysis.causes import count_causes, explains
+from opengrade.analysis.causes import count_causes
 from opengrade.analysis.gate import decide, not_applicable
-from opengrade.analysis.warnings import warnings_of
+from opengrade.analysis.warnings import unmatched_ids, warnings_of
 from opengrade.domain.comparison import Analysis, Cause
 from opengrade.domain.errors import DamagedError, ErrorType, NotFoundError, StorageError
 from opengrade.domain.identity import now
 from opengrade.domain.project import Experiment
 from opengrade.domain.run import Run, RunWarning, Status
+from opengrade.domain.sheet import FAILING
 from opengrade.domain.summary import Summary, position
 from opengrade.domain.usage import Usage
 from opengrade.pipeline.analyze import analyze, baseline_of
@@ -43,7 +44,7 @@ def _close(store: ProjectStore, seen: Run, stop_reason: str | None) -> Run:
     except DamagedError as problem:  # It must end all the same.
         ending = {"error": str(problem), "status": Status.ERROR, "finished_at": now()}
         final = seen.model_copy(update=ending | {"stop_reason": seen.stop_reason or "failed"})
-        final.gate = decide(final, None, Analysis())
+        final.gate = decide(final.scorecard, final.options, Analysis())
 
     def close(stored: Run) -> None:
         # If it was planned or closed meanwhile, what was merged here is out of date.
@@ -60,6 +61,7 @@ def summarized(store: ProjectStore, run: Run, stop_reason: str | None) -> Run:
     commits = shards.commits()
     summary, run.usage = Summary.empty(run.names), Usage()
     likely: Counter[Cause] = Counter()
+    run.failed_items = 0
 
     def sealed(planned: Planned) -> tuple[Commit, Summary]:
         shard = planned["shard"]
@@ -71,15 +73,23 @@ def summarized(store: ProjectStore, run: Run, stop_reason: str | None) -> Run:
     for commit, part in ahead(sealed, shards.manifest()):
         summary.merge(part)
         run.usage += commit.usage
-        if part.worst and explains(run.kinds):
-            likely += count_causes(run.kinds, part.sheet())
-    run.causes = dict(likely.most_common())
+        failing = _failing(part)
+        run.failed_items += failing.total()
+        likely += count_causes(run.kinds, failing)
 
     for metric in run.evaluators if run.plan_id else ():
         tally = summary.metrics[metric.name]
         stats = run.metrics[metric.name] = tally.stats()
         stats.not_applicable = metric.optional and not_applicable(stats)
         run.warnings += [each for each in warnings_of(metric, tally) if each not in run.warnings]
+    if run.metrics and (unmatched := unmatched_ids(run.evaluators, run.metrics)):
+        kinds = run.model_copy(update={"warnings": unmatched}).cause_kinds
+        parts = (part for _, part in ahead(sealed, shards.manifest()))
+        again = sum((count_causes(kinds, _failing(part)) for part in parts), Counter[Cause]())
+        if again != likely:  # Or else nothing was retrieved at all.
+            likely = again
+            run.warnings += unmatched
+    run.causes = dict(likely.most_common())
     run.worst = [position(shard, offset) for _, _, shard, offset in summary.worst]
     run.errored = summary.errored
     causes = {cause for stats in run.metrics.values() for cause in stats.error_types}
@@ -97,8 +107,14 @@ def summarized(store: ProjectStore, run: Run, stop_reason: str | None) -> Run:
         for each in analysis.groupings
         if not each.found
     ]
-    run.gate = decide(run, run.options.policy, analysis)
+    run.gate = decide(run.scorecard, run.options, analysis)
     return run
+
+
+def _failing(part: Summary) -> Counter[tuple[str, ...]]:
+    """Counts a shard's failing items by their marks."""
+    rows = Counter(zip(*part.sheet().marks.values(), strict=True)) if part.worst else Counter()
+    return Counter({marks: n for marks, n in rows.items() if not FAILING.isdisjoint(marks)})
 
 
 def _analysis(store: ProjectStore, run: Run) -> Analysis:

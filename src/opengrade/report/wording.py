@@ -14,6 +14,7 @@ CAUSES = {
     Cause.MADE_UP: "The answer made something up",
     Cause.RANKED_LOW: "Retrieval ranked it poorly",
     Cause.NO_ANSWER: "There was no answer",
+    Cause.IDS_DIFFER: "The ids never match; see `id_field`",
     Cause.UNCLEAR: "Poor answer, retrieval not scored",
 }
 CHANGES = {
@@ -39,6 +40,17 @@ class Table(NamedTuple):
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def failed_items(run: Run) -> str:
+    """Stands in for the status, whose FAILED would contradict a gate that passed."""
+    items = counted(run.items, "item")
+    return f"{run.failed_items:,} of {items} failed" if run.failed_items else items
+
+
+def unchecked(run: Run) -> list[str]:
+    """Lists what a pass says nothing about."""
+    return run.gate.unchecked if run.gate and run.gate.verdict == Verdict.PASS else []
 
 
 def figure(value: float | None) -> str:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from opengrade.analysis.mismatches import OTHER_GOLD
 from opengrade.domain.encoding import Json, digest, to_json
-from opengrade.domain.errors import ConflictError, InputError, NotFoundError
+from opengrade.domain.errors import InputError, NotFoundError
 from opengrade.domain.identity import Id, Name, Record, Request, now
 from opengrade.domain.result import ItemResults
 from opengrade.domain.run import Run, RunWarning
@@ -18,7 +18,7 @@ from opengrade.pipeline.finalize import summarized
 from opengrade.pipeline.plan import QUICK_SHARD_ITEMS, SHARD_BYTES
 from opengrade.pipeline.runtime import Runtime
 from opengrade.services import gold_claims, run_files, runs, uploads
-from opengrade.store.baselines import IMPORTED, imported
+from opengrade.store.baselines import IMPORTED, accepted, find_run, imported
 from opengrade.store.project import ProjectStore
 from opengrade.store.shards import Commit, Planned
 
@@ -35,27 +35,15 @@ class ImportedRun(Record):
 
 
 def get(runtime: Runtime, store: ProjectStore, reference: str) -> Run:
-    """As `runs.get`, and imported runs by their id."""
+    """As `runs.get`, and imported runs by their id, and a name that only a baseline has."""
     found = imported(store).find(reference) if reference.startswith(IMPORTED) else None
-    return found or runs.get(runtime, store, reference)
-
-
-def usable(
-    runtime: Runtime, store: ProjectStore, reference: str, candidate_id: str | None = None
-) -> Run:
-    """Here a name, or `latest`, passes over the candidate and runs that did not reach their end."""
-    run = get(runtime, store, reference)
-    if run.id != reference:
-        others = (each for each in runs.called(store, reference) if each.id != candidate_id)
-        ended = next((each for each in others if each.finished and not each.stop_reason), None)
-        if ended is None and run.stop_reason:
-            raise NotFoundError(f"no run called {reference!r} has run to its end")
-        run = ended or run
-    if not run.finished:
-        raise ConflictError(f"the baseline, run {run.id}, has not finished")
-    if not run.metrics:
-        raise ConflictError(f"the baseline, run {run.id}, failed before it scored anything")
-    return run
+    try:
+        return found or runs.get(runtime, store, reference)
+    except NotFoundError:
+        pin = accepted(store).find(digest(reference))
+        if pin is None or (found := find_run(store, pin.run_id)) is None:
+            raise
+        return runs.current(runtime, store, found)
 
 
 def import_upload(runtime: Runtime, store: ProjectStore, *, request: Json) -> ImportedRun:
@@ -85,8 +73,9 @@ def import_run(runtime: Runtime, store: ProjectStore, stream: BinaryIO, name: st
             stored.warnings.append(RunWarning(code=OTHER_GOLD, message=message))
 
     run = records.update(run_id, use)
+    pinned = {pin.run_id for pin in accepted(store).all()}
     for other in list(records.all()):
-        if other.started_at < now() - KEPT_UNUSED:
+        if other.started_at < now() - KEPT_UNUSED and other.id not in pinned:
             remove(store, other)
     return run
 
@@ -97,6 +86,7 @@ def remove(store: ProjectStore, run: Run) -> None:
 
 
 def remove_all(store: ProjectStore) -> None:
+    accepted(store).clear()
     for run in list(imported(store).all()):
         remove(store, run)
 

@@ -9,11 +9,11 @@ from opengrade.domain.encoding import digest
 from opengrade.domain.errors import ConflictError, InputError
 from opengrade.domain.metrics import MetricEntry, MetricsSet, NewMetricsSet, ResolvedMetric
 from opengrade.domain.project import Experiment
-from opengrade.domain.run import EvaluateRequest, PackRequest, Run, RunOptions, Status
+from opengrade.domain.run import EvaluateRequest, PackRequest, Run, RunOptions, RunWarning, Status
 from opengrade.evaluators.resolve import resolve
 from opengrade.pipeline.finalize import finalize
 from opengrade.pipeline.runtime import Runtime
-from opengrade.services import baselines, metrics, runs
+from opengrade.services import baseline_names, metrics, runs
 from opengrade.services.columns import check_columns
 from opengrade.services.idempotency import claim, fulfil, recall
 from opengrade.store.project import Pointer, ProjectStore
@@ -64,14 +64,17 @@ def _draft(
     chosen = select(runtime, store, experiment, request)
     warnings = check_columns(store, experiment, chosen.metrics, request)
     options = RunOptions(**{key: getattr(request, key) for key in RunOptions.model_fields})
+    note = None
     if options.baseline:
-        options.baseline = baselines.usable(runtime, store, options.baseline).id
+        baseline, note = baseline_names.choose(runtime, store, options.baseline)
+        options.baseline = baseline.id
     dataset = store.datasets.get(experiment.dataset_id, experiment.dataset_version)
     batches = store.outputs(experiment.id).page(limit=1, reverse=True)
     run = Run(
         project_id=store.project_id,
         items=dataset.items,
         options=options,
+        warnings=[RunWarning(code=baseline_names.NOT_NEWEST, message=note)] if note else [],
         evaluators=chosen.metrics,
         warnings=warnings,
         metrics_set_id=chosen.stored.id if chosen.stored else None,
@@ -126,7 +129,7 @@ def check(runtime: Runtime, store: ProjectStore, request: PackRequest) -> None:
     """Refuse what `start` would refuse whatever the experiment."""
     select(runtime, store, None, request)
     if request.baseline:
-        baselines.usable(runtime, store, request.baseline)
+        baseline_names.choose(runtime, store, request.baseline)
 
 
 def select(

@@ -1,5 +1,6 @@
-"""Runs that came from files. They are kept apart, so that none is `latest` or takes a name."""
+"""Accepted baselines, and runs from files, which are kept apart so that none is `latest`."""
 
+from opengrade.domain.baseline import AcceptedBaseline
 from opengrade.domain.run import Run
 from opengrade.store.project import ProjectStore
 from opengrade.store.records import Records
@@ -9,6 +10,11 @@ IMPORTED = "file-"
 
 def imported(store: ProjectStore) -> Records[Run]:
     return Records(store.table, store.key("imported-runs"), Run, "imported run")
+
+
+def accepted(store: ProjectStore) -> Records[AcceptedBaseline]:
+    """Keyed by the digest of the name."""
+    return Records(store.table, store.key("baselines"), AcceptedBaseline, "baseline")
 
 
 def find_run(store: ProjectStore, run_id: str) -> Run | None:
