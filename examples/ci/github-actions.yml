@@ -6,6 +6,8 @@ on:
   pull_request:
   push:
     branches: [main]
+  # To accept a change as the new baseline, run this workflow by hand on main.
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -41,6 +43,7 @@ jobs:
           restore-keys: opengrade-baseline-
 
       - name: Score and gate
+        continue-on-error: ${{ github.event_name == 'workflow_dispatch' }}
         env:
           LLM_API_KEY: ${{ secrets.LLM_API_KEY }}
         run: |
@@ -50,13 +53,17 @@ jobs:
             --name "ci-$GITHUB_RUN_ID" --app-version "$GITHUB_SHA" --json \
             --markdown "$GITHUB_STEP_SUMMARY" --junit junit.xml --html report.html > run.json
 
-      # What is merged is the next baseline, whatever its verdict.
+      # A run that regressed or shrank leaves the old baseline in place, so a rerun stays red.
       - name: Export main's run
         id: export
         if: ${{ !cancelled() && github.event_name == 'push' }}
+        run: opengrade export "ci-$GITHUB_RUN_ID" --as-baseline --output baseline.jsonl.gz
+      - name: Accept this run as the baseline
+        id: accept
+        if: ${{ github.event_name == 'workflow_dispatch' && github.ref == 'refs/heads/main' }}
         run: opengrade export "ci-$GITHUB_RUN_ID" --output baseline.jsonl.gz
       - uses: actions/cache/save@v4
-        if: ${{ !cancelled() && steps.export.outcome == 'success' }}
+        if: ${{ !cancelled() && (steps.export.outcome == 'success' || steps.accept.outcome == 'success') }}
         with:
           path: baseline.jsonl.gz
           key: opengrade-baseline-${{ github.run_id }}-${{ github.run_attempt }}

@@ -31,11 +31,11 @@ evaluate:
         --metrics eval/metrics.yaml --policy eval/policy.yaml $baseline \
         --name "ci-$CI_JOB_ID" --app-version "$CI_COMMIT_SHA" --json \
         --markdown summary.md --junit junit.xml --html report.html > run.json
-  # What is merged is the next baseline, whatever its verdict.
+  # A run that regressed or shrank leaves the old baseline in place, so a rerun stays red.
   after_script:
     - |
       if [ "$BASELINE_POLICY" = pull-push ]; then
-        opengrade export "ci-$CI_JOB_ID" --output baseline.jsonl.gz
+        opengrade export "ci-$CI_JOB_ID" --as-baseline --output baseline.jsonl.gz
       fi
   # report.html holds the items' text. Leave it out unless every reader of the project may see that.
   artifacts:
@@ -44,3 +44,14 @@ evaluate:
     paths: [report.html, summary.md]
     reports:
       junit: junit.xml
+
+# Start this by hand to accept a change as the new baseline.
+accept-baseline:
+  extends: evaluate
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+      when: manual
+      allow_failure: true
+      variables: {BASELINE_POLICY: pull-push}
+  after_script:
+    - opengrade export "ci-$CI_JOB_ID" --output baseline.jsonl.gz

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from opengrade.domain.errors import OpengradeError
     from opengrade.sdk.answers import Answer
+    from opengrade.sdk.baselines import list_baselines, set_baseline, unset_baseline
     from opengrade.sdk.code_metrics import metric
     from opengrade.sdk.evaluating import (
         aevaluate,
@@ -34,11 +35,14 @@ __all__ = [
     "evaluate",
     "evaluate_retrieval",
     "flush_traces",
+    "list_baselines",
     "metric",
     "output_of",
+    "set_baseline",
     "set_retrieval_documents",
     "trace",
     "tracer_provider",
+    "unset_baseline",
 ]
 
 _HOMES = {
@@ -51,6 +55,9 @@ _HOMES = {
     "evaluate": "sdk.evaluating",
     "evaluate_retrieval": "sdk.evaluating",
     "flush_traces": "sdk.tracing",
+    "list_baselines": "sdk.baselines",
+    "set_baseline": "sdk.baselines",
+    "unset_baseline": "sdk.baselines",
     "metric": "sdk.code_metrics",
     "output_of": "sdk.tracing",
     "set_retrieval_documents": "sdk.tracing",

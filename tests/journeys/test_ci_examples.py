@@ -20,14 +20,15 @@ def github(document):
 
 
 def gitlab(document):
-    return [*document["evaluate"]["script"], *document["evaluate"]["after_script"]]
+    job, accept = document["evaluate"], document["accept-baseline"]
+    return [*job["script"], *job["after_script"], *accept["after_script"]]
 
 
 @pytest.mark.parametrize(
     ("file", "steps"), [("github-actions.yml", github), ("gitlab-ci.yml", gitlab)]
 )
 def test_main_leaves_a_baseline_that_a_pull_request_is_gated_on(tmp_path, file, steps):
-    score, export = steps(yaml.safe_load((EXAMPLES / "ci" / file).read_text()))
+    score, export, accept = steps(yaml.safe_load((EXAMPLES / "ci" / file).read_text()))
     variables = dict.fromkeys(["GITHUB_RUN_ID", "GITHUB_SHA", "CI_JOB_ID", "CI_COMMIT_SHA"], "7")
     variables |= {"GITHUB_STEP_SUMMARY": "summary.md", "BASELINE_POLICY": "pull-push"}
     variables |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -52,3 +53,8 @@ def test_main_leaves_a_baseline_that_a_pull_request_is_gated_on(tmp_path, file, 
     assert "mean fell by 0.200" in (request / "summary.md").read_text()
     assert "<failure" in (request / "junit.xml").read_text()
     assert (request / "report.html").exists()
+
+    file = request / "baseline.jsonl.gz"
+    before = file.read_bytes()
+    assert (shell(export, request), file.read_bytes()) == (0, before)
+    assert (shell(accept, request), shell(score, request)) == (0, 0)

@@ -118,7 +118,7 @@ def test_significance_is_corrected_for_the_number_of_rules(score, write):
     score(items([1] * 100), *metrics, "--name", "main")
     for gated, code in ((names[:1], 1), (names, 0)):
         policy = json.dumps({name: {"max_drop": 0, "significant": True} for name in gated})
-        ran = score(items([0] * 5 + [1] * 95), *metrics, "--baseline", "main", policy=policy)
+        ran = score(items([0] * 6 + [1] * 94), *metrics, "--baseline", "main", policy=policy)
         assert ran.code == code
 
 
@@ -311,16 +311,17 @@ def test_an_edited_question_or_reference_is_noted(cli, score, tmp_path):
         ("{min_scored: 0.75}", 0),
         ("{min_scored: 0.9}", 2),
         ("{min_scored: 0.75, group_by: topic}", 2),
-        ("{group_by: topic, each_group: {min_scored: 0.5}}", 0),
-        ("{group_by: topic, groups: {a: {min_scored: 1}}}", 0),
+        ("{min_scored: 0.75, group_by: topic, each_group: {min_scored: 0.5}}", 0),
+        ("{min_scored: 0.5, group_by: topic, groups: {a: {min_scored: 1}}}", 0),
+        ("{group_by: topic, groups: {a: {min_scored: 1}}}", 2),
         ("{group_by: topic, groups: {a: {min: 0}}, min_scored: 1}", 2),
     ],
 )
 def test_a_rule_may_ask_only_that_items_were_scored(cli, score, write, rule, code):
-    rows = items([0] * 4, topic=["a", "a", "b", "b"])
+    rows = items([1] * 4, topic=["a", "a", "b", "b"])
     for row, latency in zip(rows, [9, 9, 9], strict=False):
         row["latency_ms"] = latency
-    metrics = write("m.yaml", "[{kind: latency, config: {max_ms: 1}}]")
+    metrics = write("m.yaml", "[{kind: latency, config: {max_ms: 10}}]")
     ran = score(rows, "--metrics", metrics, policy=f"latency: {rule}")
     assert (ran.code, bool(ran.json["gate"]["findings"])) == (code, True)
     assert cli("gate", "latest").code == code  # From the stored policy.

@@ -18,7 +18,7 @@ def test_refusals_shrink_the_mean_and_so_cannot_pass(cli, judge, write):
     policy = write("p.yaml", "groundedness: {min: 0.9}")
     run = cli("run", write("d.jsonl", data), "--metric", "groundedness", "--policy", policy)
     assert run.code == 2
-    assert "only 1 of 100" in run.out
+    assert "99 skipped (no_factual_claims)" in run.out
 
 
 @pytest.mark.parametrize(("bound", "code"), [(0.95, 0), (0.96, 2)])

@@ -134,7 +134,9 @@ def shrinkage(
     now = comparison.paired + comparison.only_in_candidate
     if cut := now < MOST * before - TOLERANCE:
         allowed = all(bounds.allows("dataset") for bounds in gated.values())
-        yield finding(None, f"the run has {now} items, and its baseline {before}", allowed, _RESTORE)
+        yield finding(
+            None, f"the run has {now} items, and its baseline {before}", allowed, _RESTORE
+        )
     step = "restore the column that it reads, or set allow_mismatch to dataset"
     for name, bounds in gated.items():
         found = comparison.metrics.get(name)
@@ -142,7 +144,9 @@ def shrinkage(
             continue
         applies = 0 if metrics[name].not_applicable else found.candidate_eligible
         if not applies or (not cut and applies < MOST * found.baseline_eligible - TOLERANCE):
-            cause = f"it applies to {applies} items, and in the baseline to {found.baseline_eligible}"
+            cause = (
+                f"it applies to {applies} items, and in the baseline to {found.baseline_eligible}"
+            )
             yield finding(name, cause, bounds.allows("dataset"), step)
 
 

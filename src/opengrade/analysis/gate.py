@@ -168,8 +168,7 @@ def _by_group(
         and (
             group.metrics[name].eligible
             or (
-                getattr(group.differences.get(name), "eligible", 0)
-                and not bounds.allows("dataset")
+                getattr(group.differences.get(name), "eligible", 0) and not bounds.allows("dataset")
             )
         )
     ]

@@ -116,7 +116,7 @@ class Pairs:
         self._new_eligible += new != EXCUSED_SKIP
         self._lost += shared and was is not None
         if old in (EXCUSED_SKIP, SKIP):
-            return  # It has no score to fall from, and its rise must not make up for another's fall.
+            return  # It has no score to fall from, and must not make up for another's fall.
         if new == EXCUSED_SKIP:
             self._dataset.add(was, None)
         elif new == SKIP:

@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -32,6 +32,34 @@ MarkdownFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write a summary for a pull request.")
 ]
 HtmlFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the HTML report.")]
+MinScored = Annotated[
+    float | None,
+    typer.Option(
+        min=0, max=1, metavar="SHARE", help="Accept skips, down to this share of scored items."
+    ),
+]
+
+
+class Mismatch(StrEnum):
+    DATASET = "dataset"
+    JUDGE = "judge"
+    BOTH = "true"
+
+
+AllowMismatch = Annotated[
+    list[Mismatch] | None,
+    typer.Option(
+        case_sensitive=False,
+        metavar="WHAT",
+        help="Accept another `dataset` or `judge` than the baseline's; `true` for both.",
+    ),
+]
+
+
+def allowed(given: list[Mismatch] | None) -> bool | Literal["dataset", "judge"]:
+    if set(given or ()) == {Mismatch.DATASET}:
+        return "dataset"
+    return "judge" if set(given or ()) == {Mismatch.JUDGE} else bool(given)
 
 
 class Format(StrEnum):
@@ -72,6 +100,8 @@ def gate(
     run: RunReference,
     policy: PolicyFile = None,
     baseline: Baseline = None,
+    min_scored: MinScored = None,
+    allow_mismatch: AllowMismatch = None,
     group_by: GroupBy = None,
     junit: JunitFile = None,
     markdown: MarkdownFile = None,
@@ -82,7 +112,9 @@ def gate(
     from opengrade.cli import terminal
 
     files = report_files(junit, markdown, html)
-    backend, review = _review(run, baseline, policy, group_by, again=True)
+    backend, review = _review(
+        run, baseline, policy, group_by, min_scored, allow_mismatch, again=True
+    )
     terminal.conclude_review(backend, review, as_json, files)
 
 
@@ -90,6 +122,8 @@ def report(
     run: RunReference,
     baseline: Baseline = None,
     policy: PolicyFile = None,
+    min_scored: MinScored = None,
+    allow_mismatch: AllowMismatch = None,
     group_by: GroupBy = None,
     output: Annotated[
         Path | None,
@@ -116,7 +150,7 @@ def report(
     from opengrade.sdk import reporting
 
     chosen = form.value if form else _SUFFIXES.get(output.suffix.lower() if output else "", "html")
-    backend, review = _review(run, baseline, policy, group_by)
+    backend, review = _review(run, baseline, policy, group_by, min_scored, allow_mismatch)
     chunks = reporting.render(backend, review, chosen, with_items=with_items, max_items=max_items)
     path = output or Path("report.html" if chosen == "html" else "-")
     if str(path) == "-":
@@ -132,13 +166,25 @@ def export(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Compressed if it ends in .gz.")
     ] = Path("baseline.jsonl.gz"),
+    as_baseline: Annotated[
+        bool,
+        typer.Option(
+            "--as-baseline", help="Leave the file as it is if the run regressed, shrank or stopped."
+        ),
+    ] = False,
 ) -> None:
     """Write a run as a file that --baseline takes. It holds the items and gold claims."""
     from opengrade.sdk import reporting
     from opengrade.sdk.connect import connect
+    from opengrade.services.baseline_names import unfit
 
     backend = connect("cli")
-    reporting.export(backend, backend.run(run), output)
+    found = backend.run(run)
+    if as_baseline and found.finished and (why := unfit(found)):
+        kept = f"{printable(str(output))} is left as it is"
+        typer.echo(f"Run {found.id} {why}, so {kept}. To accept it, omit --as-baseline.", err=True)
+        return
+    reporting.export(backend, found, output)
     typer.echo(f"Wrote {printable(str(output))}", err=True)
 
 
@@ -147,6 +193,8 @@ def _review(
     baseline: str | None,
     policy: Path | None,
     group_by: list[str] | None,
+    min_scored: float | None = None,
+    allow_mismatch: list[Mismatch] | None = None,
     *,
     again: bool = False,
 ) -> tuple["Backend", "Review"]:
@@ -162,6 +210,8 @@ def _review(
     request = ReviewRequest(
         baseline=None if baseline is None else backend.baseline(baseline),
         policy=rules,
+        min_scored=min_scored,
+        allow_mismatch=allowed(allow_mismatch),
         group_by=group_by or [],
         decide_again=again,
     )

@@ -8,11 +8,14 @@ import typer
 from opengrade.cli import reading as read
 from opengrade.cli.options import AsJson, MaxCalls, MaxCost, RunReference
 from opengrade.cli.reviewing import (
+    AllowMismatch,
     Baseline,
     GroupBy,
     HtmlFile,
     JunitFile,
     MarkdownFile,
+    MinScored,
+    allowed,
     report_files,
 )
 
@@ -44,6 +47,8 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="A policy. Without one, no item may fail.")
     ] = None,
     baseline: Baseline = None,
+    min_scored: MinScored = None,
+    allow_mismatch: AllowMismatch = None,
     group_by: GroupBy = None,
     junit: JunitFile = None,
     markdown: MarkdownFile = None,
@@ -96,6 +101,8 @@ def run(
     request = PackRequest(
         metrics=entries + [entry_for(kind) for kind in dict.fromkeys(metric or ())] or None,
         policy=load_policy(policy) if policy else None,
+        min_scored=min_scored,
+        allow_mismatch=allowed(allow_mismatch),
         group_by=group_by or [],
         name=name,
         retrieval_only=retrieval_only,

@@ -92,8 +92,7 @@ def conclude_review(
     if as_json:
         _print_with_groups(run, review)
     else:
-        items = wording.counted(run.items, "item")
-        console.print(f"\nRun {run.id}: {items}, status {run.status}\n", style="bold")
+        console.print(f"\nRun {run.id}: {wording.failed_items(run)}\n", style="bold")
         if run.metrics:
             console.print(_table(wording.metric_table(run)))
         _print_analysis(console, backend, review)
@@ -113,6 +112,8 @@ def conclude_review(
         passed = [each.message for each in run.gate.findings if run.options.policy]
         for reason in run.gate.reasons or passed:
             console.print(f"  {printable(reason)}")
+        for gap in wording.unchecked(run):
+            console.print(f"  Not checked: {printable(gap)}", style="dim")
         if (run.errored or run.stop_reason) and not run.error:
             console.print(f"\nTo score what is left: opengrade retry {run.id}", style="dim")
     raise typer.Exit(run.gate.verdict.exit_code)
@@ -145,7 +146,7 @@ def print_runs(runs: list[Run], as_json: bool) -> None:
         return
     table = Table(box=None, pad_edge=False)
     table.add_column("Run", no_wrap=True, min_width=20)
-    for heading in ("Started", "Name", "Dataset", "Items", "Status", "Gate"):
+    for heading in ("Started", "Name", "Dataset", "Items", "Failed", "Gate"):
         table.add_column(heading, overflow="fold")
     for run in runs:
         table.add_row(
@@ -154,10 +155,17 @@ def print_runs(runs: list[Run], as_json: bool) -> None:
             printable(run.options.name or ""),
             printable(run.dataset_name or ""),
             f"{run.items:,}" if run.finished else f"{run.done:,}/{run.items:,}",
-            f"{run.status} ({run.stop_reason})" if run.stop_reason else run.status,
-            Text(run.gate.verdict, COLOURS[run.gate.verdict]) if run.gate else "",
+            "" if run.failed_items is None else f"{run.failed_items:,}",
+            _state(run),
         )
     output().print(table)
+
+
+def _state(run: Run) -> Text:
+    state = (
+        Text(run.gate.verdict, COLOURS[run.gate.verdict]) if run.gate else Text(run.status.lower())
+    )
+    return state.append(f" ({run.stop_reason})" if run.stop_reason else "")
 
 
 def _print_with_groups(record: BaseModel, review: Review) -> None:

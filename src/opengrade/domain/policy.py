@@ -93,7 +93,9 @@ class Rule(Bounds):
             each.bounded or each.min_scored is not None or each.allow_mismatch
             for each in self.inner or [self]
         ):
-            raise ValueError("a rule needs min, min_pass_rate, max_drop, min_scored or allow_mismatch")
+            raise ValueError(
+                "a rule needs min, min_pass_rate, max_drop, min_scored or allow_mismatch"
+            )
         return self
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, computed_field
 
 from opengrade.domain.comparison import Cause, Comparison, GroupKeys, Scorecard
 from opengrade.domain.encoding import Json
-from opengrade.domain.identity import Id, Name, Record, Request, new_id, now
+from opengrade.domain.identity import Id, Name, Record, new_id, now
 from opengrade.domain.metrics import MAX_METRICS, Entries, ResolvedMetric
 from opengrade.domain.policy import Gate, Terms
 from opengrade.domain.summary import MetricStats

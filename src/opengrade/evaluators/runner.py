@@ -52,9 +52,11 @@ class _Unit:
         return settle(vetted(returned), self.threshold)
 
     def begin(self, item: Item, sample: EvaluationSample) -> EvaluationResult | Result | Later:
-        if "output_error" in item:
-            return fail_min(item["output_error"], missing_output=True)
         case = self._read(sample)
+        if "output_error" in item:
+            reason = case.metadata["skip_reason"] if type(case) is EvaluationResult else None
+            if reason != SkipReason.MISSING_GOLD:  # Without gold, no answer would have had a score.
+                return fail_min(item["output_error"], missing_output=True)
         if type(case) is EvaluationResult:
             reason = case.metadata["skip_reason"]
             if reason in EXCUSED:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from opengrade.analysis.edits import edited, fingerprint
 from opengrade.analysis.groups import GroupKey
 from opengrade.analysis.mismatches import mismatches, notes
 from opengrade.analysis.pairs import Pairs
@@ -21,6 +20,7 @@ from opengrade.domain.run import Run
 from opengrade.domain.sample import Item
 from opengrade.domain.sheet import EXCUSED_SKIP, Value, result_of
 from opengrade.domain.summary import Tally, position
+from opengrade.pipeline.edits import edited, fingerprint
 from opengrade.spill import Spill
 from opengrade.store.baselines import find_run
 from opengrade.store.project import ProjectStore
@@ -135,7 +135,10 @@ class _Pass:
 
     def _rows(self, run: Run) -> Iterator[_Row]:
         shards = self._store.shards(run)
-        commits, keys = shards.commits(), [GroupKey(key, run.names, run.cause_kinds) for key in self._keys]
+        commits, keys = (
+            shards.commits(),
+            [GroupKey(key, run.names, run.cause_kinds) for key in self._keys],
+        )
         reads_items = self._may_differ or any(key.reads_items for key in keys)
         reads_results = any(key.reads_results for key in keys)
 

@@ -38,11 +38,13 @@ def _blocks(review: Review, worst: Sequence[ItemDetail]) -> Iterator[str]:
     verdict = run.gate.verdict if run.gate else Verdict.INCONCLUSIVE
     yield f"## {_MARKS[verdict]} {wording.VERDICTS[verdict]}"
     named = f" ({escaped(run.options.name)})" if run.options.name else ""
-    yield f"opengrade run `{run.id}`{named}, {wording.counted(run.items, 'item')}"
+    yield f"opengrade run `{run.id}`{named}, {wording.failed_items(run)}"
     findings = wording.public_findings(run)
     shown = [each for each in findings if each.verdict != Verdict.PASS or run.options.policy]
     if shown:
         yield "\n".join(f"- {_MARKS[each.verdict]} {escaped(each.message)}" for each in shown)
+    if gaps := wording.unchecked(run):
+        yield "\n".join(["Not checked:", "", *(f"- {escaped(gap)}" for gap in gaps)])
     if comparison:
         yield f"### {escaped(wording.against(comparison))}"
         yield _table(wording.difference_table(comparison))

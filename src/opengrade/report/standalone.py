@@ -27,7 +27,7 @@ def standalone(
     """`before` holds the baseline's side of some items, by their position in the candidate."""
     run, links = review.run, Links()
     macros: Any = environment().get_template("items.html").module
-    keys = [GroupKey(grouping.key, run) for grouping in review.groupings]
+    keys = [GroupKey(grouping.key, run.names, run.cause_kinds) for grouping in review.groupings]
     index, chunks, questions = list[list[Any]](), list[str](), dict[str, str]()
     waiting = iter(details)
     while batch := list(islice(waiting, CHUNK_ITEMS)):

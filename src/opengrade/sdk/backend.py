@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from opengrade.datasets import Reading
+from opengrade.domain.baseline import AcceptedBaseline, NewBaseline
 from opengrade.domain.encoding import Json
 from opengrade.domain.errors import InputError, NotFoundError
 from opengrade.domain.metrics import NewEvaluator
@@ -64,6 +65,15 @@ class Backend(ABC):
 
     @abstractmethod
     def import_run(self, path: Path) -> Run: ...
+
+    @abstractmethod
+    def set_baseline(self, request: NewBaseline) -> AcceptedBaseline: ...
+
+    @abstractmethod
+    def unset_baseline(self, name: str) -> None: ...
+
+    @abstractmethod
+    def baselines(self) -> list[AcceptedBaseline]: ...
 
     @abstractmethod
     def cancel(self, run: Run) -> Run: ...

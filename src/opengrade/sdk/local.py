@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from opengrade.datasets import Reading
+from opengrade.domain.baseline import AcceptedBaseline, NewBaseline
 from opengrade.domain.encoding import Json
 from opengrade.domain.metrics import NewEvaluator
 from opengrade.domain.page import Page
@@ -15,6 +16,7 @@ from opengrade.domain.usage import Budget
 from opengrade.judging import snapshots
 from opengrade.sdk.backend import Backend
 from opengrade.services import (
+    baseline_names,
     baselines,
     browsing,
     datasets,
@@ -97,6 +99,15 @@ class LocalBackend(Backend):
             return pool.submit(
                 baselines.import_run, self.runtime, self.store, file, str(path)
             ).result()
+
+    def set_baseline(self, request: NewBaseline) -> AcceptedBaseline:
+        return baseline_names.accept(self.runtime, self.store, request)
+
+    def unset_baseline(self, name: str) -> None:
+        baseline_names.unset(self.store, name)
+
+    def baselines(self) -> list[AcceptedBaseline]:
+        return baseline_names.everything(self.store)
 
     def cancel(self, run: Run) -> Run:
         return runs.cancel(self.runtime, self.store, run.id)

@@ -36,6 +36,7 @@ class Evaluation:
         self.metrics: dict[str, MetricStats] = run.metrics
         self.usage: Usage = run.usage
         self.notes: list[str] = [*hints, *(warning.message for warning in run.warnings)]
+        self.notes += [f"Not checked: {each}" for each in wording.unchecked(run)]
         self._backend = backend
 
     @property
@@ -115,7 +116,9 @@ class Evaluation:
         return "".join([*parts, _list(self.notes), "</div>"])
 
     def _headline(self) -> str:
-        return f"Gate: {self.gate.verdict.upper()} (run {self.id}, {self.run.items:,} items)"
+        return (
+            f"Gate: {self.gate.verdict.upper()} (run {self.id}, {wording.failed_items(self.run)})"
+        )
 
     def _rows(self) -> list[list[str]]:
         table = wording.metric_table(self.run)

@@ -8,6 +8,7 @@ from tempfile import TemporaryFile
 from urllib.parse import quote
 
 from opengrade.datasets import Reading
+from opengrade.domain.baseline import AcceptedBaseline, NewBaseline
 from opengrade.domain.encoding import Json, digest, to_json
 from opengrade.domain.errors import ConflictError
 from opengrade.domain.identity import new_id
@@ -111,6 +112,16 @@ class RemoteBackend(Backend):
         body = {"upload_id": upload["id"], "file_name": dataset_name(path)}
         task = self.api.call("POST", f"{self.project}/run-imports", body, key=new_id())
         return self.run(self.api.result_of(task)["id"])
+
+    def set_baseline(self, request: NewBaseline) -> AcceptedBaseline:
+        pin = self.api.call("POST", f"{self.project}/baselines", request.model_dump())
+        return AcceptedBaseline(**pin)
+
+    def unset_baseline(self, name: str) -> None:
+        self.api.call("DELETE", f"{self.project}/baselines", name=name)
+
+    def baselines(self) -> list[AcceptedBaseline]:
+        return [AcceptedBaseline(**each) for each in self.api.every(f"{self.project}/baselines")]
 
     def cancel(self, run: Run) -> Run:
         return Run(**self.api.call("POST", f"/runs/{run.id}/cancel"))

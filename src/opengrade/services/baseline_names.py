@@ -74,7 +74,9 @@ def _by_name(store: ProjectStore, name: str, candidate_id: str | None) -> Chosen
     if chosen is None:
         raise NotFoundError(f"no run called {name!r} can be a baseline. Run {why}")
     later = "a later run" if passed == 1 else f"{passed} later runs"
-    return Chosen(chosen, f"The baseline {name} is run {chosen.id}, passing over {later}. Run {why}")
+    return Chosen(
+        chosen, f"The baseline {name} is run {chosen.id}, passing over {later}. Run {why}"
+    )
 
 
 def accept(runtime: Runtime, store: ProjectStore, request: NewBaseline) -> AcceptedBaseline:

@@ -26,9 +26,13 @@ def find(
 ) -> Page[ItemRow]:
     """In the dataset's order. Of a very large run, a page may be short and still have a next."""
     check_metric(run, wanted.metric)
-    shards, kinds = store.shards(run), run.kinds
+    shards, kinds = store.shards(run), run.cause_kinds
     column = run.names.index(wanted.metric) if wanted.metric else None
-    key = GroupKey(wanted.group_by, run) if wanted.group_by and wanted.group else None
+    key = (
+        GroupKey(wanted.group_by, run.names, run.cause_kinds)
+        if wanted.group_by and wanted.group
+        else None
+    )
     words = (wanted.text or "").lower().split()
     first, last_seen = place_of(after) if after else (0, -1)
 
@@ -117,7 +121,7 @@ def details(
 def _details(
     store: ProjectStore, run: Run, shard: int, start: int, failing: bool
 ) -> Iterator[dict[str, Any]]:
-    shards, kinds = store.shards(run), run.kinds
+    shards, kinds = store.shards(run), run.cause_kinds
     commit = shards.commit_of(shard)
     if commit is None and not run.finished:
         return

@@ -73,7 +73,7 @@ def item(store: ProjectStore, run: Run, place: str) -> ItemDetail:
     commit = shards.commit_of(shard)
     scored = commit or run.finished
     rows = list(shards.results(shard, commit, offset, offset + 1)) if scored else []
-    causes = (cause_of(run.kinds, marks) for _, marks, _ in Sheet.of(run.names, rows).rows())
+    causes = (cause_of(run.cause_kinds, marks) for _, marks, _ in Sheet.of(run.names, rows).rows())
     lines = [line for row in rows for line in lines_of(row, place)]
     return ItemDetail.model_validate(
         {"position": place, "item": items[0], "results": lines, "cause": next(causes, None)}

@@ -10,7 +10,7 @@ from opengrade.domain.schedule import NewSchedule, Schedule
 from opengrade.pipeline.runtime import Runtime
 from opengrade.ports.inbox import SCHEDULED
 from opengrade.ports.launcher import Job
-from opengrade.services import baselines, starting
+from opengrade.services import baseline_names, starting
 from opengrade.services.columns import check_columns
 from opengrade.services.idempotency import claim
 from opengrade.services.live import harvest
@@ -36,7 +36,7 @@ def create(
     if experiment:
         check_columns(store, experiment, chosen.metrics, request)
     if asked.baseline:
-        baselines.usable(runtime, store, asked.baseline)
+        baseline_names.choose(runtime, store, asked.baseline)
 
     schedule_id = claim(store, idempotency_key, "schedule", asked.model_dump(mode="json"))
     if made := schedules(store).find(schedule_id):

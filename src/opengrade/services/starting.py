@@ -64,17 +64,17 @@ def _draft(
     chosen = select(runtime, store, experiment, request)
     warnings = check_columns(store, experiment, chosen.metrics, request)
     options = RunOptions(**{key: getattr(request, key) for key in RunOptions.model_fields})
-    note = None
     if options.baseline:
         baseline, note = baseline_names.choose(runtime, store, options.baseline)
         options.baseline = baseline.id
+        if note:
+            warnings = [*warnings, RunWarning(code=baseline_names.NOT_NEWEST, message=note)]
     dataset = store.datasets.get(experiment.dataset_id, experiment.dataset_version)
     batches = store.outputs(experiment.id).page(limit=1, reverse=True)
     run = Run(
         project_id=store.project_id,
         items=dataset.items,
         options=options,
-        warnings=[RunWarning(code=baseline_names.NOT_NEWEST, message=note)] if note else [],
         evaluators=chosen.metrics,
         warnings=warnings,
         metrics_set_id=chosen.stored.id if chosen.stored else None,

@@ -26,6 +26,7 @@ KINDS = (
         ("PPPFFPP", "made_up"),
         ("XXXXXRP", "made_up"),
         ("PPFPPPP", "ranked_low"),
+        ("PPFPPPF", "ranked_low"),
         ("PPPAAAP", "no_answer"),
         ("EXXPFPP", "unclear"),
     ],

@@ -38,26 +38,30 @@ def difference(*runs):
         ([(94, 1, 1), (6, ERROR, ERROR)], {}, "inconclusive", "6 ERROR"),
         ([(90, 1, 1), (7, 1, 0), (3, 0, ERROR)], {}, "inconclusive", "3 ERROR"),
         ([(77, 1, 1), (20, 1, 0), (3, 0, ERROR)], {}, "fail", "fell by"),
-        ([(92, 1, 1), (8, 1, REFUSED)], {}, "inconclusive", "8 are no longer scored"),
+        ([(92, 1, 1), (8, 1, REFUSED)], {}, "inconclusive", "8 newly skipped"),
         ([(92, 1, 1), (8, 1, REFUSED)], {"min_scored": 0.8}, "pass", "held"),
         ([(92, 1, 1), (4, 1, REFUSED), (4, REFUSED, 1)], {}, "pass", "held"),
         ([(84, 1, 1), (8, 1, 0), (8, REFUSED, 1)], {}, "fail", "fell by"),
-        ([(80, 1, 1), (20, 1, ABSENT)], {}, "inconclusive", "only 80 of 100"),
+        ([(80, 1, 1), (20, 1, ABSENT)], {}, "inconclusive", "20 dropped or edited"),
+        ([(80, 1, 1), (20, 1, ABSENT)], {"allow_mismatch": "dataset"}, "pass", "held"),
+        ([(80, 1, 1), (20, 1, ABSENT)], {"allow_mismatch": "judge"}, "inconclusive", "20 dropped"),
+        ([(50, 1, 1), (50, DECLINED, 0)], {}, "fail", "fell by 0.500"),
+        ([(92, 1, 1), (8, 1, REFUSED), (8, REFUSED, 1)], {}, "inconclusive", "8 newly skipped"),
         ([(80, 1, 1), (20, ABSENT, 0)], {}, "inconclusive", "only 80 of 100"),
-        ([(80, 1, 1), (20, 1, NO_GOLD)], {}, "inconclusive", "only 80 of 100"),
+        ([(80, 1, 1), (20, 1, NO_GOLD)], {}, "inconclusive", "20 dropped or edited"),
         ([(50, 1, 1), (50, NO_GOLD, NO_GOLD)], {}, "pass", "held"),
-        ([(70, 1, 1), (30, 0, DECLINED)], {}, "pass", "held"),
+        ([(70, 1, 1), (30, 0, DECLINED)], {}, "pass", "rose by 0.300"),
         ([(100, NO_GOLD, NO_GOLD)], {"min_scored": 0.0}, "inconclusive", "only 0 of 0"),
         ([(100, UNANSWERED, 0.1)], {}, "inconclusive", "baseline has no answer for 100"),
-        ([(80, 1, 1), (13, 1, 0), (7, 0, 1)], {"significant": True}, "pass", "not beyond noise"),
+        ([(80, 1, 1), (13, 1, 0), (7, 0, 1)], {"significant": True}, "pass", "within noise"),
         ([(80, 1, 1), (20, 1, 0)], {"significant": True}, "fail", "beyond noise"),
         ([(2, 1, 1), (1, 1, 0)], {"significant": True}, "inconclusive", "too few"),
         ([(5000, 1, 0.99)], {"significant": True}, "pass", "within max_drop"),
     ],
 )
 def test_verdicts(runs, bounds, verdict, words):
-    found, message = judge_drop(difference(*runs), Bounds(max_drop=0.05, **bounds), 0.05)
-    assert (found, words in message) == (verdict, True), message
+    found = judge_drop("m", difference(*runs), Bounds(max_drop=0.05, **bounds), 0.05)
+    assert (found.verdict, words in found.message) == (verdict, True), found.message
 
 
 SCORES = st.sampled_from([0, 0.5, 1])
@@ -67,8 +71,8 @@ SCORES = st.sampled_from([0, 0.5, 1])
 def test_an_error_never_turns_a_verdict_into_its_opposite(truth):
     bounds = Bounds(max_drop=0.1, min_scored=0.0)
     seen = [(1, ERROR if lot == 0 else a, ERROR if lot == 1 else b) for a, b, lot in truth]
-    real = judge_drop(difference(*((1, a, b) for a, b, _ in truth)), bounds, 0.05)[0]
-    assert judge_drop(difference(*seen), bounds, 0.05)[0] in (real, "inconclusive")
+    real = judge_drop("m", difference(*((1, a, b) for a, b, _ in truth)), bounds, 0.05).verdict
+    assert judge_drop("m", difference(*seen), bounds, 0.05).verdict in (real, "inconclusive")
 
 
 def test_it_counts_every_flip_and_lists_the_largest():

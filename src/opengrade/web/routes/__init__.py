@@ -12,6 +12,7 @@ for _module in (
     "experiments",
     "runs",
     "reviews",
+    "baselines",
     "schedules",
     "traces",
 ):
