@@ -1,7 +1,6 @@
 """Runs that people have accepted as baselines. A name may hold a slash, so no path has one."""
 
 from opengrade.domain.baseline import AcceptedBaseline, NewBaseline
-from opengrade.domain.identity import Name
 from opengrade.domain.page import Page
 from opengrade.services import baseline_names
 from opengrade.web.routing import Call, route
@@ -21,6 +20,6 @@ def list_baselines(call: Call, project_id: str) -> Page[AcceptedBaseline]:
 
 
 @route("DELETE", BASELINES, "write", status=204)
-def unset_baseline(call: Call, project_id: str, name: Name) -> None:
+def unset_baseline(call: Call, project_id: str, name: str) -> None:
     """Forget the accepted run, and release a hold. The run stays."""
     baseline_names.unset(call.store, name)
