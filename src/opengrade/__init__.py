@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     )
     from opengrade.sdk.llm_judge import LlmJudge
     from opengrade.sdk.outcome import Evaluation
+    from opengrade.sdk.stored_datasets import delete_dataset, download_dataset, list_datasets
     from opengrade.sdk.tracing import (
         flush_traces,
         output_of,
@@ -32,10 +33,13 @@ __all__ = [
     "OpengradeError",
     "aevaluate",
     "aevaluate_retrieval",
+    "delete_dataset",
+    "download_dataset",
     "evaluate",
     "evaluate_retrieval",
     "flush_traces",
     "list_baselines",
+    "list_datasets",
     "metric",
     "output_of",
     "set_baseline",
@@ -52,12 +56,15 @@ _HOMES = {
     "OpengradeError": "domain.errors",
     "aevaluate": "sdk.evaluating",
     "aevaluate_retrieval": "sdk.evaluating",
+    "delete_dataset": "sdk.stored_datasets",
+    "download_dataset": "sdk.stored_datasets",
     "evaluate": "sdk.evaluating",
     "evaluate_retrieval": "sdk.evaluating",
     "flush_traces": "sdk.tracing",
     "list_baselines": "sdk.baselines",
     "set_baseline": "sdk.baselines",
     "unset_baseline": "sdk.baselines",
+    "list_datasets": "sdk.stored_datasets",
     "metric": "sdk.code_metrics",
     "output_of": "sdk.tracing",
     "set_retrieval_documents": "sdk.tracing",

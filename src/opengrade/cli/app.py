@@ -10,6 +10,7 @@ import typer
 
 from opengrade import __version__
 from opengrade.cli import (
+    datasets,
     files,
     inspecting,
     judge,
@@ -44,6 +45,7 @@ for _command in (
     sandbox.sandbox,
 ):
     app.command()(_command)
+app.add_typer(datasets.app, name="datasets")
 app.add_typer(judge.app, name="judge")
 app.add_typer(serving.projects, name="projects")
 app.add_typer(serving.tokens, name="tokens")

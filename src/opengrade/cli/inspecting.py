@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from opengrade.cli.datasets import CACHE_NOTE
 from opengrade.cli.options import AsJson, RunReference
 from opengrade.cli.reviewing import GroupBy
 
@@ -74,13 +75,15 @@ def results(
 
 
 def delete(run: RunReference) -> None:
-    """Delete a run with its results."""
+    """Delete a run with its results, and the outputs and dataset that no other run uses."""
     from opengrade.sdk.connect import connect
 
     backend = connect("cli")
     found = backend.run(run)
     backend.delete(found)
     typer.echo(f"Deleted run {found.id}.")
+    if found.usage.llm_calls or found.usage.cache_hits:
+        typer.echo(CACHE_NOTE)
 
 
 def evaluators(

@@ -114,7 +114,7 @@ def conclude_review(
             console.print(f"  {printable(reason)}")
         for gap in wording.unchecked(run):
             console.print(f"  Not checked: {printable(gap)}", style="dim")
-        if (run.errored or run.stop_reason) and not run.error:
+        if run.retry_helps:
             console.print(f"\nTo score what is left: opengrade retry {run.id}", style="dim")
     raise typer.Exit(run.gate.verdict.exit_code)
 

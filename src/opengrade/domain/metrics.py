@@ -10,6 +10,8 @@ from opengrade.domain.identity import Id, Name, Record, Request, new_id, now
 from opengrade.domain.judge import Provenance
 
 MAX_METRICS = 50
+# The kind of a metric that runs in the user's own process.
+COMPUTED = "sdk"
 
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Kind = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=80)]

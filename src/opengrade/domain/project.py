@@ -51,6 +51,11 @@ class NewExperiment(Request):
         default=False,
         description="Never read the dataset's inline answers, even if no output arrives.",
     )
+    temporary: bool = Field(
+        default=False,
+        description="Deleting its last run deletes it too, with its outputs and with its version "
+        "of the dataset, if nothing else uses that.",
+    )
     metrics_set_id: Id | None = None
     metrics_set_version: PositiveInt | None = Field(default=None, description="Default: latest.")
     metadata: Json = Field(default={})

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt, computed_field
 from opengrade.domain.comparison import Cause, Comparison, GroupKeys, Scorecard
 from opengrade.domain.encoding import Json
 from opengrade.domain.identity import Id, Name, Record, new_id, now
-from opengrade.domain.metrics import MAX_METRICS, Entries, ResolvedMetric
+from opengrade.domain.metrics import COMPUTED, MAX_METRICS, Entries, ResolvedMetric
 from opengrade.domain.policy import Gate, Terms
 from opengrade.domain.summary import MetricStats
 from opengrade.domain.usage import Budget, Usage
@@ -112,6 +112,13 @@ class Run(Record):
         return self.status not in (Status.PENDING, Status.RUNNING)
 
     @property
+    def retry_helps(self) -> bool:
+        """Whether it has ERRORs that scoring again could mend, which a computed one's are not."""
+        computed = {metric.name for metric in self.evaluators if metric.kind == COMPUTED}
+        errors = (stats.errors for name, stats in self.metrics.items() if name not in computed)
+        return not self.error and (bool(self.stop_reason) or any(errors))
+
+    @property
     def names(self) -> list[str]:
         return [metric.name for metric in self.evaluators]
 
@@ -157,6 +164,7 @@ class ResultLine(Record):
     explanation: str | None
     metadata: Json
     position: str
+    custom: bool = Field(default=False, description="Its metadata comes from a user's own code.")
 
 
 class ItemDetail(Record):

@@ -68,7 +68,9 @@ def standalone(
 
 
 def _results(detail: ItemDetail) -> ItemResults:
-    results = {r.metric: Result(r.score, r.label, None, r.metadata) for r in detail.results}
+    results = {
+        r.metric: Result(r.score, r.label, None, r.metadata, r.custom) for r in detail.results
+    }
     return ItemResults(detail.item["id"], results)
 
 

@@ -16,6 +16,7 @@ from opengrade.domain.review import Review, ReviewRequest
 from opengrade.domain.run import Estimate, ItemDetail, PackRequest, Run
 from opengrade.domain.sample import Item, Output
 from opengrade.domain.usage import Budget
+from opengrade.sdk.silence import Silence
 
 _RUN_FILES = (".jsonl", ".json", ".gz")
 
@@ -25,6 +26,15 @@ class Backend(ABC):
 
     @abstractmethod
     def add_dataset(self, name: str, reading: Reading[Item]) -> DatasetVersion: ...
+
+    @abstractmethod
+    def datasets_page(self, after: str | None) -> Page[DatasetVersion]: ...
+
+    @abstractmethod
+    def dataset_page(self, dataset_id: str, version: int, after: str | None) -> Page[Json]: ...
+
+    @abstractmethod
+    def delete_dataset(self, dataset_id: str, *, cascade: bool) -> None: ...
 
     @abstractmethod
     def add_experiment(self, request: NewExperiment, key: str | None = None) -> Experiment: ...
@@ -118,6 +128,7 @@ class Backend(ABC):
             dataset_version=stored.version,
             application_version=application_version,
             own_outputs=outputs is not None,
+            temporary=True,
         )
         experiment = self.add_experiment(request, key)
         if outputs is not None:
@@ -151,9 +162,10 @@ class Backend(ABC):
         return every(lambda after: self.details_page(run, failing, after))
 
     def wait(self, run: Run, on_progress: Callable[[Run], None] = lambda _: None) -> Run:
-        polls = 0
+        polls, silence = 0, Silence()
         while not run.finished:
             on_progress(run)
+            silence.watch(run)
             self.pause(run, polls)
             run, polls = self.run(run.id), polls + 1
         return run

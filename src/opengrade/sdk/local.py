@@ -49,6 +49,15 @@ class LocalBackend(Backend):
     def add_dataset(self, name: str, reading: Reading[Item]) -> DatasetVersion:
         return datasets.add(self.store, name, reading)
 
+    def datasets_page(self, after: str | None) -> Page[DatasetVersion]:
+        return datasets.page(self.store, after, 100)
+
+    def dataset_page(self, dataset_id: str, version: int, after: str | None) -> Page[Json]:
+        return datasets.items_page(self.store, dataset_id, version, int(after or 0), 10_000)
+
+    def delete_dataset(self, dataset_id: str, *, cascade: bool) -> None:
+        deletion.delete_dataset(self.runtime, self.store, dataset_id, cascade=cascade)
+
     def add_experiment(self, request: NewExperiment, key: str | None = None) -> Experiment:
         return experiments.create(self.store, request, idempotency_key=key)
 

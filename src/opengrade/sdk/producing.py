@@ -14,8 +14,9 @@ from typing import Any, cast
 
 from opengrade.datasets import Reading, read_output_records
 from opengrade.datasets.returned import content_of
-from opengrade.domain.encoding import Json, clean_text
+from opengrade.domain.encoding import Json, clean_text, to_json
 from opengrade.domain.errors import InputError
+from opengrade.domain.identity import new_id
 from opengrade.domain.sample import Item, Output
 from opengrade.domain.secrets import masked
 from opengrade.evaluators.user_loop import Limit, OverdueError, apart, here
@@ -28,6 +29,7 @@ from opengrade.sdk.progress import progress
 Task = Callable[..., Any]
 
 CONCURRENCY = 8
+TASK_SECONDS = 900.0
 MAX_ERROR_CHARS = 1000
 
 
@@ -63,7 +65,12 @@ class Producer:
                 advance(done := done + 1)
 
         with progress("Running", len(items), show=show_progress) as advance:
-            await asyncio.gather(*(work(advance) for _ in range(self.concurrency)))
+            try:
+                await asyncio.gather(*(work(advance) for _ in range(self.concurrency)))
+            except asyncio.CancelledError:
+                if self.task and done:
+                    _rescue([each for each in made if each])
+                raise
         return read_output_records(made)
 
     async def _output(
@@ -90,6 +97,7 @@ class Producer:
         given, keywords = deepcopy((item["input"], {name: known[name] for name in extras}))
         context: Json = {}
         token = reported.set(context)
+        seconds = TASK_SECONDS if self.timeout is None else self.timeout
 
         async def answered() -> Answer:
             started = time.perf_counter()
@@ -98,13 +106,13 @@ class Producer:
             return answer
 
         try:
-            answer = await (here if self.own_loop else apart)(answered, self.timeout)
+            answer = await (here if self.own_loop else apart)(answered, seconds)
             record = {"id": item["id"], **record_of(answer, context)}
             (output,) = read_output_records([record], name="what it returned")
         except Exception as problem:
             why = masked(f"the task failed with {type(problem).__name__}: {problem}")
             if isinstance(problem, OverdueError):
-                why = f"the task took over {self.timeout:g} s"
+                why = f"the task took over {seconds:g} s"
             return {"output_error": clean_text(why[:MAX_ERROR_CHARS])}
         finally:
             reported.reset(token)
@@ -121,6 +129,16 @@ class Producer:
                 parts = await in_thread(lambda: list(answer.output))
             output = parts if self.retrieves else "".join(map(content_of, parts))
         return Answer(None, output) if self.retrieves else replace(answer, output=output)
+
+
+def _rescue(outputs: list[Json]) -> None:
+    """Saves the answers of an interrupted task, which may have been paid for."""
+    from opengrade.wiring.local import prepare_home
+    from opengrade.wiring.settings import load_settings
+
+    path = prepare_home(load_settings().opengrade_home) / f"answers-{new_id()}.jsonl"
+    path.write_bytes(b"".join(to_json(each) + b"\n" for each in outputs))
+    sys.stderr.write(f"The answers so far ({len(outputs):,}) are in {path}, for --outputs.\n")
 
 
 def run_named_task(

@@ -56,6 +56,17 @@ class RemoteBackend(Backend):
         task = self.api.call("POST", f"{self.project}/dataset-imports", body, key=new_id())
         return DatasetVersion(**self.api.result_of(task))
 
+    def datasets_page(self, after: str | None) -> Page[DatasetVersion]:
+        return Page[DatasetVersion](**self.api.call("GET", f"{self.project}/datasets", after=after))
+
+    def dataset_page(self, dataset_id: str, version: int, after: str | None) -> Page[Json]:
+        path = f"{self.project}/datasets/{dataset_id}/items"
+        found = self.api.call("GET", path, version=version, after=after, limit=10_000)
+        return Page[Json].model_construct(**found)
+
+    def delete_dataset(self, dataset_id: str, *, cascade: bool) -> None:
+        self.api.call("DELETE", f"{self.project}/datasets/{dataset_id}", cascade=cascade)
+
     def add_experiment(self, request: NewExperiment, key: str | None = None) -> Experiment:
         body = request.model_dump(mode="json")
         return Experiment(

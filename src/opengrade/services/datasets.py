@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from opengrade.datasets import Reading
-from opengrade.domain.encoding import digest, from_json
+from opengrade.domain.encoding import Json, digest, from_json
+from opengrade.domain.errors import DamagedError
 from opengrade.domain.identity import new_id
+from opengrade.domain.page import Page, page_of
 from opengrade.domain.project import DatasetVersion, Source
 from opengrade.domain.sample import Item, Output
+from opengrade.services.results import PAGE_BYTES
 from opengrade.store.lines import is_intact, read_lines, write_lines
 from opengrade.store.project import ProjectStore
 
@@ -55,6 +58,28 @@ def items(
 ) -> Iterator[Item]:
     lines = read_lines(store.blobs, store.dataset_blob(dataset.id, dataset.blob_id))
     return map(from_json, islice(lines, start, stop))
+
+
+def page(store: ProjectStore, after: str | None, limit: int) -> Page[DatasetVersion]:
+    """Returns the latest version of each dataset."""
+    return page_of(store.datasets.page(after=after, limit=limit), limit, lambda each: each.id)
+
+
+def items_page(
+    store: ProjectStore, dataset_id: str, version: int | None, start: int, limit: int
+) -> Page[Json]:
+    """Returns up to `limit` items, and fewer where they are large."""
+    dataset = store.datasets.get(dataset_id, version)
+    key, found, size = store.dataset_blob(dataset.id, dataset.blob_id), list[Json](), 0
+    for line in islice(read_lines(store.blobs, key), start, start + limit):
+        size += len(line)
+        if found and size > PAGE_BYTES:
+            break
+        found.append(from_json(line))
+    end = start + len(found)
+    if start < dataset.items and not found:
+        raise DamagedError("the stored copy of the dataset is cut off; send the dataset again")
+    return Page.model_construct(items=found, next=str(end) if end < dataset.items else None)
 
 
 def source_of(reading: Reading[Output]) -> Source:

@@ -22,6 +22,7 @@ def create(
     # By content: a repeated job's file is a new version if another job's came in between.
     version = request.dataset_version and dataset.sha256
     same = asked | {"dataset_version": version}
+    del same["temporary"]  # It says nothing of what is scored.
     experiment_id = claim(store, idempotency_key, "experiment", same)
     experiment = Experiment(**asked | {"id": experiment_id, "dataset_version": dataset.version})
     store.experiments.add(experiment_id, experiment)

@@ -12,6 +12,8 @@ JOBS = {
     "run.finalize": "opengrade.services.runs:close",
     "delete.run": "opengrade.services.deletion:purge_run",
     "delete.experiment": "opengrade.services.deletion:purge_experiment",
+    "delete.experiments": "opengrade.services.deletion:purge_experiments",
+    "delete.unused": "opengrade.services.deletion:purge_unused",
     "delete.project": "opengrade.services.deletion:purge_project",
     "cache.clear": "opengrade.services.deletion:purge_cache",
     "trigger.upload": "opengrade.services.triggers:score_upload",

@@ -129,6 +129,11 @@ def retry(
         raise ConflictError(f"run {run.id} could not be planned; fix that and start a new run")
     if run.status != Status.ERROR:
         raise ConflictError(f"run {run.id} has no ERROR results to retry")
+    if not run.retry_helps:
+        raise ConflictError(
+            f"the ERRORs of run {run.id} come from a metric in your own code, which a retry does "
+            "not call; mend it, and evaluate again"
+        )
     check_unchanged(run, runtime.judge)
 
     def reopen(stored: Run) -> None:

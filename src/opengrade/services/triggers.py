@@ -86,7 +86,9 @@ class Trigger:
         self._dataset_name = name
         dataset_id, version = self._deliveries.get(self._key).dataset or self._keep(make())
         dataset = self._store.datasets.get(dataset_id, version)
-        asked = NewExperiment(name=dataset.name, dataset_id=dataset_id, dataset_version=version)
+        asked = NewExperiment(
+            name=dataset.name, dataset_id=dataset_id, dataset_version=version, temporary=True
+        )
         return experiments.create(self._store, asked, idempotency_key=self._key).id
 
     def _keep(self, added: DatasetVersion) -> tuple[str, int]:

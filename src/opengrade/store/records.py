@@ -131,6 +131,11 @@ class Versions(Generic[T]):
         self._versions.clear(f"{key}#")
         self._firsts.delete(key)
 
+    def delete_version(self, key: str, version: int) -> None:
+        self._versions.delete(f"{key}#{version:09}")
+        if self.find(key) is None:
+            self._firsts.delete(key)
+
     def clear(self) -> None:
         self._versions.clear()
         self._firsts.clear()

@@ -32,7 +32,7 @@ class Server(NamedTuple):
 
 def laptop(settings: Settings, *, server: bool = False) -> Laptop:
     """With no server to leave them to, jobs run at once, in the caller."""
-    home = _prepare(settings.opengrade_home)
+    home = prepare_home(settings.opengrade_home)
     launcher = ThreadLauncher(
         home / "locks", lambda each: execute(runtime, each), lambda job, _: run_job(runtime, job)
     )
@@ -73,7 +73,7 @@ def server(settings: Settings) -> Iterator[Server]:
         yield Server(runtime, uploads.receive)
 
 
-def _prepare(home: Path) -> Path:
+def prepare_home(home: Path) -> Path:
     home = home.absolute()
     try:
         if not home.exists() or not any(home.iterdir()):

@@ -7,7 +7,7 @@ from pydantic import Field
 from opengrade.datasets import ReadOptions, read_records
 from opengrade.domain.encoding import Json
 from opengrade.domain.identity import Name, Request
-from opengrade.domain.page import Page, page_of
+from opengrade.domain.page import Page
 from opengrade.domain.project import DatasetVersion
 from opengrade.domain.task import Task
 from opengrade.services import datasets, deletion, tasks, uploads
@@ -47,7 +47,7 @@ def list_datasets(
     call: Call, project_id: str, after: After = None, limit: Limit = 50
 ) -> Page[DatasetVersion]:
     """The latest version of each dataset."""
-    return page_of(call.store.datasets.page(after=after, limit=limit), limit, lambda each: each.id)
+    return datasets.page(call.store, after, limit)
 
 
 @route("GET", f"{DATASETS}/<dataset_id>", "read")
@@ -64,11 +64,10 @@ def list_dataset_items(
     dataset_id: str,
     version: Version = None,
     after: Annotated[int, Field(ge=0, le=999_999_999)] = 0,
-    limit: Limit = 100,
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 100,
 ) -> Page[Json]:
-    dataset = call.store.datasets.get(dataset_id, version)
-    found = [dict(item) for item in datasets.items(call.store, dataset, after, after + limit)]
-    return Page(items=found, next=str(after + limit) if after + limit < dataset.items else None)
+    """The items, about 2 MB at a time at most."""
+    return datasets.items_page(call.store, dataset_id, version, after, limit)
 
 
 @route("DELETE", f"{DATASETS}/<dataset_id>", "write", status=202)

@@ -43,7 +43,7 @@ def get_run(call: Call, run_id: str) -> Run:
 
 @route("DELETE", RUN, "write", status=202)
 def delete_run(call: Call, run_id: str) -> None:
-    """Delete a run with its results and its copy of the items."""
+    """Delete a run with its results, and its experiment if that is temporary and now unused."""
     run = imported(call.store).find(run_id) or call.store.runs.get(run_id)
     deletion.delete_run(call.runtime, call.store, run)
 

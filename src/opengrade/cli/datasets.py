@@ -1,0 +1,68 @@
+"""Commands that manage stored datasets."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opengrade.cli.options import AsJson
+from opengrade.domain.text import printable
+
+app = typer.Typer(no_args_is_help=True, help="List, download and delete stored datasets.")
+
+Dataset = Annotated[str, typer.Argument(metavar="DATASET", help="A dataset's name or id.")]
+CACHE_NOTE = "Judges' cached replies may quote items: `opengrade judge clear-cache --gold`."
+
+
+@app.command("list")
+def list_datasets(as_json: AsJson = False) -> None:
+    """List the latest version of each dataset."""
+    from rich.table import Table
+
+    from opengrade.cli import terminal
+    from opengrade.sdk import stored_datasets
+
+    found = stored_datasets.list_datasets()
+    if as_json:
+        terminal.print_json(found)
+        return
+    table = Table("Name", "Version", "Items", "Stored", "Id", box=None, pad_edge=False)
+    for each in found:
+        stored = f"{each.created_at.astimezone():%Y-%m-%d %H:%M}"
+        table.add_row(printable(each.name), str(each.version), f"{each.items:,}", stored, each.id)
+    terminal.output().print(table if found else "No datasets are stored.")
+
+
+@app.command()
+def download(
+    dataset: Dataset,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A .jsonl, .csv or .xlsx.")
+    ] = Path("dataset.jsonl"),
+    version: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Default: the latest.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
+) -> None:
+    """Write a dataset to a file."""
+    from opengrade.domain.errors import InputError
+    from opengrade.sdk.stored_datasets import download_dataset
+
+    if output.exists() and not force:
+        raise InputError(f"{output} exists; pass --force to replace it")
+    download_dataset(dataset, output, version=version)
+    typer.echo(f"Wrote {printable(str(output))}", err=True)
+
+
+@app.command()
+def delete(
+    dataset: Dataset,
+    cascade: Annotated[
+        bool, typer.Option("--cascade", help="Also delete its runs and their outputs.")
+    ] = False,
+) -> None:
+    """Delete every version of a dataset."""
+    from opengrade.sdk.stored_datasets import delete_dataset
+
+    delete_dataset(dataset, cascade=cascade)
+    typer.echo(f"Deleted the dataset {printable(dataset)}.\n{CACHE_NOTE}")
