@@ -10,6 +10,7 @@ import typer
 
 from opengrade import __version__
 from opengrade.cli import (
+    baselines,
     datasets,
     files,
     inspecting,
@@ -46,6 +47,7 @@ for _command in (
 ):
     app.command()(_command)
 app.add_typer(datasets.app, name="datasets")
+app.add_typer(baselines.app, name="baseline")
 app.add_typer(judge.app, name="judge")
 app.add_typer(serving.projects, name="projects")
 app.add_typer(serving.tokens, name="tokens")

@@ -72,8 +72,9 @@ class Api:
                 )
             )
 
+        content = _whole(ask)
         try:
-            return from_json(_whole(ask) or b"null")
+            return from_json(content or b"null")
         except ValueError:
             raise errors.ServerError(f"{self._root} did not answer as opengrade does") from None
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from opengrade.datasets import ReadOptions, read_dataset, read_records
 from opengrade.domain.errors import InputError, explain
+from opengrade.domain.policy import AllowMismatch
 from opengrade.domain.run import PackRequest, Run
 from opengrade.domain.usage import Budget
 from opengrade.evaluators.user_loop import THREAD_NAME
@@ -32,6 +33,8 @@ _RANKING = ("hit_at_k", "recall_at_k", "mrr", "precision_at_k", "ndcg")
 class Options(TypedDict, total=False):
     policy: Rules | None
     baseline: "File | Evaluation | None"  # A run's id, name or exported file, or a result.
+    min_scored: float | None  # Accepts skips, down to this share of scored items.
+    allow_mismatch: AllowMismatch
     group_by: Sequence[str]
     name: str | None
     app_version: str | None
@@ -130,6 +133,8 @@ async def _evaluate(
         request = PackRequest(
             metrics=chosen.entries or None,
             policy=policy_of(options.get("policy")),
+            min_scored=options.get("min_scored"),
+            allow_mismatch=options.get("allow_mismatch", False),
             group_by=cast(list[str], options.get("group_by", [])),
             name=options.get("name"),
             retrieval_only=retrieves or options.get("retrieval_only", False),

@@ -59,7 +59,7 @@ class Referenced(Answered, frozen=True, kw_only=True):
 class Groundedness(ClaimsJudge[Sourced]):
     """Share of the answer's factual claims that the retrieved documents support.
 
-    An answer without claims, such as a refusal, is skipped and counts against `min_scored`.
+    An answer without claims, such as a refusal, is skipped, and so unknown to the gate.
     An empty list of documents scores 0. Only declining an item that is labelled unanswerable is
     excused from both.
     """
