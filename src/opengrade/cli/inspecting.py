@@ -75,7 +75,7 @@ def results(
 
 
 def delete(run: RunReference) -> None:
-    """Delete a run with its results, and the outputs and dataset that no other run uses."""
+    """Delete a run, and the data that only it uses."""
     from opengrade.sdk.connect import connect
 
     backend = connect("cli")
