@@ -81,3 +81,11 @@ def test_it_counts_every_flip_and_lists_the_largest():
     assert [(flip.before, flip.after) for flip in found.failing] == [(1, 0), (0.6, 0.4)]
     assert found.change == "too_few"
     assert found.difference == pytest.approx(found.candidate_mean - found.baseline_mean)
+
+
+def test_the_spread_of_an_unknown_is_not_taken_for_noise():
+    bounds = Bounds(max_drop=0, significant=True, min_scored=0.0)
+    fallen = difference((100, 1, 0.97))
+    assert judge_drop("m", fallen, bounds, 0.05).verdict == "fail"
+    hidden = difference((97, 1, 0.97), (3, 0.03, ERROR))
+    assert judge_drop("m", hidden, bounds, 0.05).verdict == "inconclusive"
