@@ -56,7 +56,7 @@ def start(bench: Bench) -> Iterator[Row]:
         "import litellm": (
             sys.executable,
             "-c",
-            "import opengrade.adapters.llm.library as l; l.load()",
+            "import opengrade.llm.library as l; l.load()",
         ),
     }
     for tool in bench.tools:

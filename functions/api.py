@@ -2,10 +2,10 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from opengrade.domain.encoding import Json
+from opengrade.core.encoding import Json
+from opengrade.hosts.aws.telemetry import observed
+from opengrade.hosts.aws.wiring import aws_runtime
 from opengrade.web.app import handle
-from opengrade.wiring.aws import aws_runtime
-from opengrade.wiring.telemetry import observed
 
 runtime = aws_runtime()
 

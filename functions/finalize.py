@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.errors import NotFoundError
-from opengrade.pipeline.finalize import finalize
-from opengrade.wiring.aws import aws_runtime
-from opengrade.wiring.events import execution_in
-from opengrade.wiring.telemetry import observed
+from opengrade.core.encoding import Json
+from opengrade.core.errors import NotFoundError
+from opengrade.hosts.aws.launcher import execution_in
+from opengrade.hosts.aws.telemetry import observed
+from opengrade.hosts.aws.wiring import aws_runtime
+from opengrade.runs.finalize import finalize
 
 runtime = aws_runtime()
 

@@ -2,10 +2,10 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from opengrade.domain.encoding import Json
-from opengrade.wiring.aws import judging_runtime
-from opengrade.wiring.events import run_batch
-from opengrade.wiring.telemetry import observed
+from opengrade.core.encoding import Json
+from opengrade.hosts.aws.launcher import run_batch
+from opengrade.hosts.aws.telemetry import observed
+from opengrade.hosts.aws.wiring import judging_runtime
 
 runtime = judging_runtime()
 

@@ -2,11 +2,11 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from opengrade.domain.encoding import Json
-from opengrade.pipeline.plan import plan
-from opengrade.wiring.aws import aws_runtime
-from opengrade.wiring.events import execution_in
-from opengrade.wiring.telemetry import observed
+from opengrade.core.encoding import Json
+from opengrade.hosts.aws.launcher import execution_in
+from opengrade.hosts.aws.telemetry import observed
+from opengrade.hosts.aws.wiring import aws_runtime
+from opengrade.runs.plan import plan
 
 runtime = aws_runtime()
 

@@ -2,11 +2,11 @@
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from opengrade.domain.encoding import Json
-from opengrade.pipeline.score import score
-from opengrade.wiring.aws import judging_runtime
-from opengrade.wiring.events import execution_in
-from opengrade.wiring.telemetry import observed
+from opengrade.core.encoding import Json
+from opengrade.hosts.aws.launcher import execution_in
+from opengrade.hosts.aws.telemetry import observed
+from opengrade.hosts.aws.wiring import judging_runtime
+from opengrade.runs.score import score
 
 WORKING_SHARE = 0.75  # The rest of the time is for the calls in flight, and for saving.
 

@@ -11,15 +11,20 @@ from typing import Any
 from benchmarks import sets
 from benchmarks.bench import Bench, Row
 from benchmarks.measure import Measured, measure
-from opengrade.domain.project import DEFAULT_PROJECT, NewExperiment
-from opengrade.domain.run import PackRequest
-from opengrade.ports.launcher import Execution, Job
+from opengrade.core.ports import Execution, Job
+from opengrade.core.workspace import DEFAULT_PROJECT
+from opengrade.evaluators.metrics import load_metrics
+from opengrade.hosts.aws.wiring import aws_runtime
+from opengrade.projects import directory as projects
+from opengrade.projects import experiments, tasks, uploads
+from opengrade.projects.experiments import NewExperiment
+from opengrade.projects.tasks import TASKS
+from opengrade.runs import start as starting
+from opengrade.runs.run import RUNS
+from opengrade.runs.start import PackRequest
 from opengrade.sandbox.deployment import Deployment
 from opengrade.sandbox.emulator import acting_as, credentials, emulator
 from opengrade.sandbox.events import delivering_events
-from opengrade.services import experiments, projects, starting, tasks, uploads
-from opengrade.services.config_files import load_metrics
-from opengrade.wiring.aws import aws_runtime
 
 FUNCTIONS = ("api", "plan", "score", "finalize", "worker", "recover", "live")
 
@@ -62,8 +67,8 @@ class _Host:
 
     def __post_init__(self) -> None:
         self.runtime = replace(aws_runtime(), launcher=self)
-        projects.everything(self.runtime)
-        self.store = self.runtime.store(DEFAULT_PROJECT)
+        projects.all_projects(self.runtime)
+        self.store = self.runtime.project(DEFAULT_PROJECT)
 
     def start(self, execution: Execution) -> None:
         self.state = {"execution": execution._asdict()}
@@ -79,14 +84,14 @@ class _Host:
 
     def imported(self, name: str, items: Iterator[sets.Json], request: Any, **more: Any) -> Invoked:
         """Upload the items, and have the worker read them."""
-        upload = uploads.begin(self.runtime, self.store)
+        upload = uploads.create_upload(self.store)
         with sets.write(self.folder / "upload.jsonl", items).open("rb") as file:
             self.runtime.blobs.put(upload.fields["key"], file)
         request = request | {"upload_id": upload.id}
-        task = tasks.submit(self.runtime, self.store, name, request=request, **more)
+        task = tasks.submit_task(self.store, name, request=request, **more)
         record = {"messageId": "1", "body": json.dumps(self.jobs.pop()._asdict())}
         invoked = self.invoke("worker", [{"Records": [record]}])
-        if (task := self.store.tasks.get(task.id)).status != "done":
+        if (task := TASKS.of(self.store).get(task.id)).status != "done":
             raise RuntimeError(f"{name} failed: {task.error}")
         self.result = task.result
         return invoked
@@ -94,12 +99,12 @@ class _Host:
     def run(self, experiment_id: str, **options: Any) -> Iterator[Invoked]:
         """Plan, score and finalize."""
         request = PackRequest(metrics=load_metrics(sets.CHECKS), **options)
-        run = starting.start(self.runtime, self.store, experiment_id, request)
+        run = starting.evaluate_pack(self.store, experiment_id, request)
         yield (planned := self.invoke("plan", [self.state]))
         shards = range(planned[1]["reply"][0]["shards"])
         yield self.invoke("score", [self.state | {"shard": each, "turn": 0} for each in shards])
         yield self.invoke("finalize", [self.state])
-        run = self.store.runs.get(run.id)
+        run = RUNS.of(self.store).get(run.id)
         compared = run.comparison.paired if run.options.baseline else run.items
         if {compared, *(stats.scored for stats in run.metrics.values())} != {run.items}:
             raise RuntimeError(f"the run did not score and pair every item: {run}")
@@ -108,10 +113,10 @@ class _Host:
 def _two_runs(host: _Host, items: int) -> Iterator[tuple[str, Invoked]]:
     yield "import the dataset", host.imported("import.dataset", sets.searches(items), {"name": "d"})
     new = NewExperiment(name="e", dataset_id=host.result["id"])
-    baseline, candidate = (experiments.create(host.store, new).id for _ in range(2))
+    baseline, candidate = (experiments.create_experiment(host.store, new).id for _ in range(2))
     yield from zip(("plan", "score", "finalize"), host.run(baseline, name="main"), strict=True)
     outputs = sets.searches(items, release=1)
-    imported = host.imported("import.outputs", outputs, {}, experiment_id=candidate, key=None)
+    imported = host.imported("import.outputs", outputs, {}, experiment_id=candidate)
     yield "import outputs", imported
     steps = ("plan, joining outputs", "score", "finalize, comparing by group")
     yield from zip(steps, host.run(candidate, baseline="main", group_by=["team"]), strict=True)

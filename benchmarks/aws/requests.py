@@ -14,8 +14,8 @@ from botocore.client import BaseClient
 from benchmarks import sets
 from benchmarks.bench import Bench, Row
 from benchmarks.side_by_side import JUDGES
+from opengrade.evaluators.metrics import load_metrics
 from opengrade.sandbox.harness import Stack, running_stack
-from opengrade.services.config_files import load_metrics
 from tests.support.api import Project
 from tests.support.stub_judge import StubJudge
 

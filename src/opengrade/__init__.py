@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from opengrade.shipped import __version__ as __version__
+
 if TYPE_CHECKING:
-    from opengrade.domain.errors import OpengradeError
+    from opengrade.core.errors import OpengradeError
     from opengrade.sdk.answers import Answer
-    from opengrade.sdk.baselines import list_baselines, set_baseline, unset_baseline
     from opengrade.sdk.code_metrics import metric
     from opengrade.sdk.evaluating import (
         aevaluate,
@@ -13,9 +14,16 @@ if TYPE_CHECKING:
         evaluate,
         evaluate_retrieval,
     )
+    from opengrade.sdk.evaluation import Evaluation
     from opengrade.sdk.llm_judge import LlmJudge
-    from opengrade.sdk.outcome import Evaluation
-    from opengrade.sdk.stored_datasets import delete_dataset, download_dataset, list_datasets
+    from opengrade.sdk.stored import (
+        delete_dataset,
+        download_dataset,
+        list_baselines,
+        list_datasets,
+        set_baseline,
+        unset_baseline,
+    )
     from opengrade.sdk.tracing import (
         flush_traces,
         output_of,
@@ -24,7 +32,6 @@ if TYPE_CHECKING:
         tracer_provider,
     )
 
-__version__ = "0.1.0"
 
 __all__ = [
     "Answer",
@@ -51,20 +58,20 @@ __all__ = [
 
 _HOMES = {
     "Answer": "sdk.answers",
-    "Evaluation": "sdk.outcome",
+    "Evaluation": "sdk.evaluation",
     "LlmJudge": "sdk.llm_judge",
-    "OpengradeError": "domain.errors",
+    "OpengradeError": "core.errors",
     "aevaluate": "sdk.evaluating",
     "aevaluate_retrieval": "sdk.evaluating",
-    "delete_dataset": "sdk.stored_datasets",
-    "download_dataset": "sdk.stored_datasets",
+    "delete_dataset": "sdk.stored",
+    "download_dataset": "sdk.stored",
     "evaluate": "sdk.evaluating",
     "evaluate_retrieval": "sdk.evaluating",
     "flush_traces": "sdk.tracing",
-    "list_baselines": "sdk.baselines",
-    "set_baseline": "sdk.baselines",
-    "unset_baseline": "sdk.baselines",
-    "list_datasets": "sdk.stored_datasets",
+    "list_baselines": "sdk.stored",
+    "set_baseline": "sdk.stored",
+    "unset_baseline": "sdk.stored",
+    "list_datasets": "sdk.stored",
     "metric": "sdk.code_metrics",
     "output_of": "sdk.tracing",
     "set_retrieval_documents": "sdk.tracing",

@@ -1,6 +1,9 @@
-"""Where the template, its handlers and the example are: a copy in the wheel, or the checkout."""
+"""What this release is: its version, and where its template, handlers and example are."""
 
 from pathlib import Path
 
+__version__ = "0.1.0"
+
+# A wheel holds a copy of the checkout's files.
 _COPY = Path(__file__).parent / "_shipped"
 ROOT = _COPY if _COPY.is_dir() else Path(__file__).parents[2]

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from opengrade.sandbox.deployment import ROOT, read_template
 from opengrade.sandbox.emulator import credentials
-from opengrade.sandbox.template import ROOT, read_template
 
 MAX_BYTES = 230_000_000  # Lambda refuses more than 262,144,000.
 SCORING = {"ScoreFunction", "LiveFunction"}
@@ -17,7 +17,7 @@ HANDLERS = {
     for name, resource in read_template()["Resources"].items()
     if resource["Type"] == "AWS::Serverless::Function"
 }
-PROVIDER_TESTS = ["tests/unit/adapters/llm"]
+PROVIDER_TESTS = ["tests/unit/llm/test_client.py", "tests/unit/llm/test_providers.py"]
 THIS_MACHINE = {
     ("Linux", "x86_64"): "x86_64-manylinux_2_28",
     ("Linux", "aarch64"): "aarch64-manylinux_2_28",

@@ -2,10 +2,10 @@ import uuid
 
 import pytest
 
-from opengrade.adapters.dynamodb import DynamoTable
-from opengrade.adapters.folder import FolderBlobs
-from opengrade.adapters.s3 import S3Blobs
-from opengrade.adapters.sqlite import SqliteTable
+from opengrade.hosts.aws.dynamodb import DynamoTable
+from opengrade.hosts.aws.s3 import S3Blobs
+from opengrade.hosts.local.folder import FolderBlobs
+from opengrade.hosts.local.sqlite import SqliteTable
 from tests.support.aws import on_moto
 
 

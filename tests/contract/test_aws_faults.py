@@ -4,10 +4,10 @@ import pytest
 from botocore.exceptions import ReadTimeoutError
 from botocore.response import StreamingBody
 
-from opengrade.adapters.dynamodb import DynamoTable
-from opengrade.adapters.s3 import PART_BYTES, S3Blobs
-from opengrade.domain.errors import StorageError
-from opengrade.ports.table import Row
+from opengrade.core.errors import StorageError
+from opengrade.core.ports import Row
+from opengrade.hosts.aws.dynamodb import DynamoTable
+from opengrade.hosts.aws.s3 import PART_BYTES, S3Blobs
 from tests.support.aws import on_moto
 
 pytestmark = on_moto
@@ -17,7 +17,7 @@ ROWS = [Row("p", f"{n:02}", b"0") for n in range(30)]
 
 @pytest.fixture
 def no_waiting(monkeypatch):
-    monkeypatch.setattr("opengrade.adapters.dynamodb.random.uniform", lambda *_: 0)
+    monkeypatch.setattr("opengrade.hosts.aws.dynamodb.random.uniform", lambda *_: 0)
 
 
 @pytest.mark.usefixtures("no_waiting")

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from opengrade.adapters.s3 import PART_BYTES
-from opengrade.domain.errors import NotFoundError, StorageError
+from opengrade.core.errors import NotFoundError, StorageError
+from opengrade.hosts.aws.s3 import PART_BYTES
 
 
 def read(blobs, key):

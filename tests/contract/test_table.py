@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from opengrade.domain.errors import StorageError
-from opengrade.ports.table import MAX_BODY_BYTES, MAX_KEY_BYTES, PAGE_ROWS, Row, scan
+from opengrade.core.errors import StorageError
+from opengrade.core.ports import MAX_BODY_BYTES, MAX_KEY_BYTES, PAGE_ROWS, Row, scan
 
 PAST = 1_000_000
 

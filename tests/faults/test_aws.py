@@ -8,8 +8,8 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
-from opengrade.adapters.llm import client as llm_client
-from opengrade.pipeline import plan
+from opengrade.llm import client as llm_client
+from opengrade.runs import plan
 from tests.journeys.test_aws_pipeline import RELEVANCE, items
 from tests.support.api import EXACT
 from tests.support.aws import on_moto

@@ -10,8 +10,8 @@ from base64 import b64decode
 
 import pytest
 
-from opengrade.store.traces import Traces
-from opengrade.wiring.telemetry import logger
+from opengrade.hosts.aws.telemetry import logger
+from opengrade.live.traces import Traces
 from tests.journeys.test_live import Stepped, rows_of
 from tests.support.aws import JUDGE_KEY, on_moto
 from tests.support.judging import script, shown, step_of

@@ -9,12 +9,13 @@ from dataclasses import replace
 
 import pytest
 
-from opengrade.domain.errors import StorageError
-from opengrade.domain.metrics import entry_for
-from opengrade.domain.run import PackRequest
-from opengrade.pipeline import plan
-from opengrade.services import starting
-from opengrade.wiring import local
+from opengrade.core.errors import StorageError
+from opengrade.evaluators.metrics import entry_for
+from opengrade.hosts.local import wiring as local
+from opengrade.projects.experiments import EXPERIMENTS
+from opengrade.runs import plan
+from opengrade.runs import start as starting
+from opengrade.runs.start import PackRequest
 from tests.support.judging import script, verdicts
 from tests.support.processes import ended, spawn
 from tests.support.releases import rows
@@ -128,10 +129,10 @@ def test_a_damaged_dataset_copy_is_never_scored_in_part(cli, write, home):
     (copy,) = home.glob("blobs/projects/*/datasets/*/*")
     copy.write_bytes(b"".join(copy.read_bytes().splitlines(keepends=True)[:2]))
     runtime = local.local_runtime()
-    store = runtime.store("default")
-    experiment = next(store.experiments.all())
+    store = runtime.project("default")
+    experiment = next(EXPERIMENTS.of(store).all())
     request = PackRequest(metrics=[entry_for("contains")])
-    again = cli("show", starting.start(runtime, store, experiment.id, request).id)
+    again = cli("show", starting.evaluate_pack(store, experiment.id, request).id)
     assert again.code == 2
     assert "damaged; send the dataset again" in again.out
     assert cli(*command).code == 1

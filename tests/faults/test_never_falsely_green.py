@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import opengrade
-from opengrade.adapters.llm import client as llm_client
-from opengrade.domain.review import ReviewRequest
+from opengrade.llm import client as llm_client
+from opengrade.runs.review import ReviewRequest
 from opengrade.sdk.connect import connect
 from tests.support.judging import shown, step_of
 from tests.support.releases import rows
@@ -82,13 +82,13 @@ def verdicts_under(judge, monkeypatch):
     def run():
         return opengrade.evaluate(rows(ITEMS), None, METRICS, no_cache=True, progress=False)
 
-    baseline, backend = run().id, connect()
+    baseline, project = run().id, connect()
 
     def decide(respond):
         judge.respond = respond
         scored = run().run
         requests = (ReviewRequest(policy=policy, baseline=baseline) for policy in POLICIES)
-        return [backend.review(scored, request).run.gate.verdict for request in requests]
+        return [project.report(scored.id, request).run.gate.verdict for request in requests]
 
     return decide
 

@@ -5,14 +5,14 @@ from typing import get_args
 
 import httpx
 
-from opengrade.domain.access import Scope
-from opengrade.web.routes import ROUTES
-from opengrade.web.routing import API
+from opengrade.api import API
+from opengrade.projects.tokens import Scope
+from opengrade.web.routing import ROUTES
 from tests.support.api import experiment_on, scored
 from tests.support.otlp import TRACE, export, interaction
 from tests.support.waiting import eventually
 
-GUARDED = [route for route in ROUTES if route.path.startswith(API) and not route.public]
+GUARDED = [route for route in ROUTES if route.prefix == API and not route.public]
 
 
 def furnished(service):
@@ -40,7 +40,7 @@ def furnished(service):
 
 
 def path_of(route, ids):
-    return re.sub(r"<(\w+)>", lambda part: ids.get(part[1], "0"), route.path.removeprefix(API))
+    return re.sub(r"<(\w+)>", lambda part: ids.get(part[1], "0"), route.path)
 
 
 def test_callers_without_the_right_get_nothing_from_any_route(service):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from opengrade.services import tokens
+from opengrade.projects import tokens
 from tests.support.api import EXACT, experiment_on, finished, scored
 from tests.support.hosts import serving
 from tests.support.releases import rows

@@ -8,8 +8,8 @@ import traceback
 
 import pytest
 
-from opengrade.pipeline import plan
-from opengrade.wiring.telemetry import logger
+from opengrade.hosts.aws.telemetry import logger
+from opengrade.runs import plan
 from tests.support.api import EXACT
 from tests.support.aws import JUDGE_KEY, MAX_CALLS, Mailbox, drained, on_moto
 from tests.support.stub_judge import Handler, agree
@@ -140,7 +140,7 @@ def test_a_run_ends_unwatched_when_a_step_keeps_failing(stack_project, around, e
 def test_a_stopped_run_keeps_what_was_scored(
     stack, stack_project, around, events, how, monkeypatch
 ):
-    monkeypatch.setattr("opengrade.services.runs.SAVING_SECONDS", 0)
+    monkeypatch.setattr("opengrade.runs.control.SAVING_SECONDS", 0)
     scored, release = threading.Event(), threading.Event()
 
     def hold(event, proceed):
@@ -261,7 +261,7 @@ def test_a_crash_shows_no_text_to_the_log_or_to_lambda(stack_project, around, mo
             raise
 
     monkeypatch.setattr(logger.registered_handler, "stream", log)
-    monkeypatch.setattr("opengrade.pipeline.score.Scorer._load", quoting)
+    monkeypatch.setattr("opengrade.runs.score.Scorer._load", quoting)
     around("ScoreFunction", report)
     assert stack_project.finished(stack_project.start(items(1), metrics=EXACT))["status"] == "ERROR"
     for record in (log.getvalue(), raised.getvalue()):
@@ -271,7 +271,7 @@ def test_a_crash_shows_no_text_to_the_log_or_to_lambda(stack_project, around, mo
 
 def test_a_job_that_keeps_failing_becomes_a_dead_letter_alone(stack, stack_project, monkeypatch):
     sqs, ref = stack.deployment.client("sqs"), stack.deployment.ref
-    monkeypatch.setattr("opengrade.adapters.sqs.FIRST_RETRY_SECONDS", 0)
+    monkeypatch.setattr("opengrade.hosts.aws.launcher.FIRST_RETRY_SECONDS", 0)
     sound = {"name": "cache.clear", "arguments": {"project_id": stack_project.id, "gold": True}}
     bodies = ["not a job", json.dumps(sound)]
     entries = [{"Id": str(n), "MessageBody": body} for n, body in enumerate(bodies)]

@@ -10,7 +10,7 @@ from urllib.parse import quote_plus
 import boto3
 import pytest
 
-from opengrade.domain.errors import StorageError
+from opengrade.core.errors import StorageError
 from tests.support.api import Project
 from tests.support.aws import drained, on_moto
 from tests.support.waiting import eventually
@@ -101,17 +101,17 @@ def test_an_unreadable_file_is_one_failed_run_that_says_why(
 def test_a_start_that_fails_is_retried_and_then_recorded(
     stack, stack_project, drop, monkeypatch, failures, error
 ):
-    from opengrade.services import starting
+    from opengrade.runs import start as starting
 
-    start, left = starting.start, iter(range(failures))
+    start, left = starting._start, iter(range(failures))
 
     def flaky(*arguments, **options):
         if next(left, None) is not None:
             raise StorageError("throttled")
         return start(*arguments, **options)
 
-    monkeypatch.setattr("opengrade.adapters.sqs.FIRST_RETRY_SECONDS", 0)
-    monkeypatch.setattr(starting, "start", flaky)
+    monkeypatch.setattr("opengrade.hosts.aws.launcher.FIRST_RETRY_SECONDS", 0)
+    monkeypatch.setattr(starting, "_start", flaky)
     drop("answers.csv", table(1))
     (run,) = settled(stack, stack_project)
     assert error in run["error"] if error else run["error"] is None

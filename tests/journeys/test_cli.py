@@ -6,8 +6,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from opengrade.datasets import read_records
-from opengrade.domain.metrics import entry_for
-from opengrade.domain.run import PackRequest
+from opengrade.evaluators.metrics import entry_for
+from opengrade.runs.start import PackRequest, RunInput
 from opengrade.sdk.connect import connect
 from tests.support.hosts import EXAMPLES
 from tests.support.releases import rows
@@ -142,12 +142,12 @@ def test_odd_characters_are_scored_and_never_reach_the_terminal(host, cli, write
 
 def test_twenty_clients_at_once(host):
     def client(number):
-        backend = connect()
+        project = connect()
         data = rows(number + 1)
         data[0]["actual_output"] = "wrong"
-        experiment = backend.prepare("shared name", read_records(data))
-        run = backend.start(experiment, PackRequest(metrics=[entry_for("exact_match")]))
-        stats = backend.wait(run).metrics["exact_match"]
+        experiment = RunInput("shared name", read_records(data))
+        run = project.start_run(experiment, PackRequest(metrics=[entry_for("exact_match")]))
+        stats = project.wait(run).metrics["exact_match"]
         return stats.passed, stats.failed
 
     with ThreadPoolExecutor(20) as pool:

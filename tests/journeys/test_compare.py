@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opengrade.services import reviews
-from opengrade.store.baselines import imported
+from opengrade.runs import review as reviews
+from opengrade.runs.run import imported
+from opengrade.runs.shards import Shards
 from tests.support.hosts import EXAMPLES
 from tests.support.releases import by_overlap, items
 from tests.support.stub_judge import Reply, prompt_of, schema_of
@@ -285,11 +286,11 @@ def test_deleting_takes_analyses_and_imported_runs_with_it(
     cli("delete", run["id"])
     eventually(lambda: not list(blobs.rglob("analyses/*")))
 
-    store = served.runtime.store(run["project_id"])
+    store = served.runtime.project(run["project_id"])
     [baseline] = imported(store).all()
     served.ok("DELETE", project)
     eventually(lambda: not list(blobs.rglob("file-*")))
-    assert (list(imported(store).all()), store.shards(baseline).commits()) == ([], {})
+    assert (list(imported(store).all()), Shards(store, baseline).commits()) == ([], {})
 
 
 def test_an_edited_question_or_reference_is_noted(cli, score, tmp_path):

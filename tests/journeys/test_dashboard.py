@@ -6,13 +6,13 @@ import re
 import httpx
 import pytest
 
-from opengrade.services import reviews
-from opengrade.web.routes import ROUTES
+from opengrade.runs import review as reviews
+from opengrade.web.routing import ROUTES, is_page
 from tests.support.hosts import serving
 from tests.support.releases import items
 from tests.support.waiting import eventually
 
-PAGES = [route for route in ROUTES if route.is_page]
+PAGES = [route for route in ROUTES if is_page(route)]
 
 
 def visitor(service, token=None):
@@ -128,8 +128,8 @@ def test_a_large_comparison_waits_on_a_task(served, monkeypatch):
     ],
 )
 def test_the_item_list_filters_and_pages(served, monkeypatch, query, expected):
-    monkeypatch.setattr("opengrade.pipeline.plan.QUICK_SHARD_ITEMS", 25)
-    monkeypatch.setattr("opengrade.services.browsing.PAGE_SHARDS", 3)
+    monkeypatch.setattr("opengrade.runs.plan.QUICK_SHARD_ITEMS", 25)
+    monkeypatch.setattr("opengrade.runs.results.PAGE_SHARDS", 3)
     client = visitor(served, served.admin_token)
     rows = items([0, 1] * 60, third=[n % 3 for n in range(120)])
     path, found = f"{start(served, client, served.project(), rows)}/items?{query}", []

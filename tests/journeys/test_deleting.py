@@ -3,7 +3,7 @@
 import json
 
 import opengrade
-from opengrade.store.records import Records
+from opengrade.core.records import Records
 from tests.support.releases import rows
 from tests.support.waiting import eventually
 

@@ -7,11 +7,10 @@ import re
 import pytest
 from typer.testing import CliRunner
 
+from opengrade.calibration.sanity import VARIANTS, items_of, load_thresholds
 from opengrade.cli.judge import app
-from opengrade.domain.errors import InputError
+from opengrade.core.errors import InputError
 from opengrade.evaluators.judges import JUDGES
-from opengrade.services.meta.gold import VARIANTS, items_of
-from opengrade.services.meta.sanity import load_thresholds
 from tests.support.judging import claims, script, shown, verdicts
 from tests.support.stub_judge import Reply
 

@@ -14,27 +14,28 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as replies
 
-from opengrade.adapters import sqlite, table_queue
-from opengrade.adapters.sqs import message_of
-from opengrade.domain.errors import ErrorType
-from opengrade.domain.identity import new_id
-from opengrade.ports.launcher import Job
-from opengrade.ports.llm import LlmError
-from opengrade.services import projects, schedules
-from opengrade.services.jobs import run_job
-from opengrade.services.live import ingest, reading
-from opengrade.services.live.cap import CappedLlm
-from opengrade.services.live.settling import is_sampled
-from opengrade.store.traces import Traces
-from opengrade.traces import otlp
-from opengrade.wiring.local import local_runtime
+from opengrade.core.errors import ErrorType
+from opengrade.core.identity import new_id
+from opengrade.core.ports import Job, LlmError
+from opengrade.hosts.aws.launcher import message_of
+from opengrade.hosts.local import queue as table_queue
+from opengrade.hosts.local import sqlite
+from opengrade.hosts.local.wiring import local_runtime
+from opengrade.jobs import run_job
+from opengrade.live import ingest, otlp
+from opengrade.live import status as reading
+from opengrade.live.cap import CappedLlm
+from opengrade.live.scoring import is_sampled
+from opengrade.live.traces import Traces
+from opengrade.projects.directory import project_record
+from opengrade.triggers import schedules
 from tests.support.api import experiment_on, scored
 from tests.support.aws import on_moto
 from tests.support.hosts import serving
 from tests.support.otlp import ANSWER, DOCUMENT, QUESTION, TRACE, Traffic, export, interaction, span
 from tests.support.stub_judge import Reply, agree, schema_of
 from tests.support.waiting import eventually
-from tests.unit.traces.test_otlp import protobuf
+from tests.unit.live.test_otlp import protobuf
 
 PROTOBUF = "application/x-protobuf"
 
@@ -217,20 +218,18 @@ class Stepped:
         self.jobs = []
         launcher = SimpleNamespace(submit=lambda job, delay=0: self.jobs.append((job, delay)))
         self.runtime = replace(local_runtime(), launcher=launcher, **changes)
-        self.store = projects.store_of(self.runtime, "default")
+        self.store = self.runtime.project(project_record(self.runtime, "default").id)
         Traces(self.store).configure({"enabled": True, "quiet_seconds": 20})
 
     def send(self, *spans):
-        ingest.ingest(
-            self.runtime, self.store, otlp.from_json(json.dumps(export(spans)).encode()).spans
-        )
+        ingest.ingest(self.store, otlp.read_json(json.dumps(export(spans)).encode()).spans)
 
     def work(self, times=1):
         due, self.jobs = self.jobs, []
         for job, _ in due * times:
             run_job(self.runtime, job)
-        (trace,) = reading.page(self.store, limit=9).items
-        return reading.detail(self.store, trace.id)
+        (trace,) = reading.list_traces(self.store, limit=9).items
+        return reading.get_trace(self.store, trace.id)
 
 
 def test_late_and_repeated_spans_make_one_sample_that_is_rescored_if_it_changes(judge):
@@ -294,11 +293,11 @@ def test_a_live_job_that_keeps_failing_is_a_dead_letter_alone(
     traffic, real = Traffic(sandboxed, enabled=False, quiet_seconds=900), ingest.stored
     traffic.send(interaction(trace=TRACE) + interaction(trace=(sound := "1" * 32)))
     traffic.configure(enabled=True, quiet_seconds=0)
-    monkeypatch.setattr("opengrade.adapters.sqs.FIRST_RETRY_SECONDS", 0)
+    monkeypatch.setattr("opengrade.hosts.aws.launcher.FIRST_RETRY_SECONDS", 0)
     monkeypatch.setattr(ingest, "stored", lambda s, key: 1 / 0 if key == TRACE else real(s, key))
     sqs, ref = stack.deployment.client("sqs"), stack.deployment.ref
-    store = SimpleNamespace(project_id=traffic.id)
-    bodies = [message_of(ingest.settling(store, [each], new_id())) for each in (TRACE, sound)]
+    store = SimpleNamespace(id=traffic.id)
+    bodies = [message_of(ingest.scoring_job(store, [each], new_id())) for each in (TRACE, sound)]
     entries = [{"Id": str(n), "MessageBody": body} for n, body in enumerate(bodies)]
     sqs.send_message_batch(QueueUrl=ref("LiveQueue"), Entries=entries)
     (dead,) = eventually(lambda: sqs.receive_message(QueueUrl=ref("DeadLetters")).get("Messages"))
@@ -355,7 +354,7 @@ def test_traces_expire(judge, monkeypatch):
         later = time.time() + days * 86400
         monkeypatch.setattr(sqlite, "time", SimpleNamespace(time=lambda later=later: later))
         stepped.runtime.table.delete("any", ["write"])
-        assert bool(reading.page(stepped.store, limit=9).items) == kept
+        assert bool(reading.list_traces(stepped.store, limit=9).items) == kept
         assert (TRACE in repr(rows_of(stepped.runtime))) == kept
 
 
@@ -420,7 +419,7 @@ def test_datasets_from_traces_by_command_and_by_schedule(served, judge, cli, mon
     schedule_id = cli("schedules", "create", "rate(1 day)", "--traffic", "3").out.strip()
     assert "traffic 3" in cli("schedules", "list").out
     for _ in range(2):
-        schedules.fire(served.runtime, project_id=traffic.id, schedule_id=schedule_id, due="today")
+        schedules.fire(served.runtime.project(traffic.id), schedule_id=schedule_id, due="today")
     fired, _ = served.ok("GET", f"{traffic.path}/runs")["items"]
     run = eventually(lambda: (r := served.ok("GET", f"/runs/{fired['id']}"))["finished_at"] and r)
     assert (run["items"], run["metrics"]["groundedness"]["scored"]) == (3, 3)

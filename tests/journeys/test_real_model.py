@@ -6,13 +6,13 @@ import os
 import pytest
 from typer.testing import CliRunner
 
+from opengrade.calibration.sanity import config_for, items_of
+from opengrade.calibration.trial import judges_of, try_out
 from opengrade.cli.judge import app
-from opengrade.domain.metrics import MetricEntry
 from opengrade.evaluators.judges import JUDGES
+from opengrade.evaluators.metrics import MetricEntry
 from opengrade.evaluators.runner import Runner
-from opengrade.services.meta.gold import config_for, items_of
-from opengrade.services.meta.trial import judges_of, try_out
-from opengrade.wiring.local import local_runtime
+from opengrade.hosts.local.wiring import local_runtime
 
 URL = os.environ.get("LLAMA_SERVER_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="LLAMA_SERVER_URL is not set")

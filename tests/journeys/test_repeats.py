@@ -5,12 +5,13 @@ import threading
 import httpx
 import pytest
 
-from opengrade.domain.outcomes import skip
+from opengrade.core.records import every
+from opengrade.core.result import skip
 from opengrade.evaluators import registry
-from opengrade.pipeline import plan
-from opengrade.sdk import api
+from opengrade.runs import plan
+from opengrade.runs import start as starting
+from opengrade.sdk import client as api
 from opengrade.sdk.connect import connect
-from opengrade.services import starting
 from tests.support.api import EXACT, experiment_on, finished
 from tests.support.waiting import eventually
 
@@ -129,7 +130,7 @@ def test_a_job_survives_lost_replies(lossy, run, write):
     outcome = run(write("gold.jsonl", GOLD), "--outputs", write("outputs.jsonl", answers("yes")))
 
     assert outcome.code == 0, outcome.err
-    assert len(list(connect().runs())) == 1
+    assert len(list(every(connect().list_runs))) == 1
 
 
 def test_a_retry_survives_a_lost_reply(lossy, cli, write):
@@ -182,8 +183,8 @@ def test_an_older_pass_never_answers_for_a_stopped_run_of_its_name(here, cli, wr
 
 def test_a_start_that_failed_takes_its_name_too(served):
     project = served.project()
-    store = served.runtime.store(project.rpartition("/")[2])
-    failed = starting.record_failure(served.runtime, store, "why", name="nightly", trigger="s3")
+    store = served.runtime.project(project.rpartition("/")[2])
+    failed = starting.record_failure(store, "why", name="nightly")
 
     assert served.ok("GET", f"{project}/run", reference="nightly")["id"] == failed.id
 
@@ -205,7 +206,7 @@ def test_one_baseline_file_in_two_projects_is_two_runs(served, cli, run, write, 
     monkeypatch.setenv("OPENGRADE_TOKEN", served.admin_token)
     for project in (served.project(), served.project()):
         monkeypatch.setenv("OPENGRADE_PROJECT", project_id := project.rpartition("/")[2])
-        imported = connect().import_run(file)
+        imported = connect().add_run_file(file)
         assert served.ok("GET", f"/runs/{imported.id}")["project_id"] == project_id
 
 
@@ -219,7 +220,7 @@ def test_a_run_ends_though_every_item_gives_its_own_reason(cli, write, monkeypat
             return skip("no", reason=f"{sample.input:.<60}")
 
     monkeypatch.setitem(registry._factories, "wordy", Wordy)
-    monkeypatch.setattr("opengrade.store.records.MAX_BODY_BYTES", 20_000)
+    monkeypatch.setattr("opengrade.core.records.MAX_BODY_BYTES", 20_000)
     data = write("data.jsonl", [{"input": f"q{n}", "actual_output": "a"} for n in range(400)])
     outcome = cli("run", data, "--metric", "wordy", "--json")
 

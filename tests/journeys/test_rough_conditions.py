@@ -12,9 +12,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opengrade.adapters.llm import client, reply_size
 from opengrade.cli.app import main
-from opengrade.sdk import silence
+from opengrade.llm import client
+from opengrade.llm.reply_size import MAX_REPLY_BYTES
+from opengrade.sdk import progress as silence
 from tests.support.releases import rows
 from tests.support.stub_judge import Reply
 
@@ -63,7 +64,7 @@ def test_a_silent_judge_is_named_and_given_up(judge, cli, write, monkeypatch):
 @pytest.mark.parametrize("model", ["openai/gpt-4o-mini", "anthropic/claude-sonnet-4-5"])
 def test_a_huge_reply_is_refused(judge, cli, write, monkeypatch, model):
     monkeypatch.setenv("LLM_MODEL", model)
-    judge.respond = lambda _: Reply("x" * (reply_size.MAX_REPLY_BYTES + 1))
+    judge.respond = lambda _: Reply("x" * (MAX_REPLY_BYTES + 1))
     run = cli("run", write("d.jsonl", rows(1)), "--metric", "answer_relevance")
     assert (run.code, len(judge.requests)) == (2, 1)
     assert "the limit is 8,000,000 bytes" in run.out

@@ -16,10 +16,10 @@ from opentelemetry import trace as otel
 from opentelemetry.sdk.trace import TracerProvider
 
 import opengrade
+from opengrade.live import otlp
+from opengrade.live.items import traced_item
+from opengrade.live.spans import by_trace
 from opengrade.sdk import recording
-from opengrade.traces import otlp
-from opengrade.traces.samples import sample_of
-from opengrade.traces.spans import by_trace
 from tests.conftest import ROOT
 from tests.support.hosts import listening
 from tests.support.otlp import Traffic, flattened
@@ -45,8 +45,8 @@ class Collector:
 
     def samples(self):
         opengrade.flush_traces()
-        spans = [span for body in self.bodies for span in otlp.from_protobuf(body).spans]
-        return [sample_of(each) for each in by_trace(spans).values()]
+        spans = [span for body in self.bodies for span in otlp.read_protobuf(body).spans]
+        return [traced_item(each) for each in by_trace(spans).values()]
 
 
 @pytest.fixture

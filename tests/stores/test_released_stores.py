@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from opengrade.adapters import sqlite
-from opengrade.store.format import FORMAT_VERSION
+from opengrade.core.workspace import FORMAT_VERSION
+from opengrade.hosts.local import sqlite
 from tests.support.hosts import serving
 from tests.support.waiting import eventually
 

@@ -10,10 +10,10 @@ import pytest
 from waitress import wasyncore
 
 from opengrade.cli.app import main
+from opengrade.hosts.local.wiring import server
+from opengrade.hosts.settings import Settings
 from opengrade.web.app import handle
 from opengrade.web.server import listen
-from opengrade.wiring.local import server
-from opengrade.wiring.settings import Settings
 from tests.support.api import Service
 from tests.support.aws import on_moto
 

@@ -5,14 +5,14 @@ import json
 
 import pytest
 
-from opengrade.adapters.folder import FolderBlobs
-from opengrade.adapters.llm import LiteLlm
-from opengrade.adapters.sqlite import SqliteTable
-from opengrade.domain.judge import JudgeDefaults
-from opengrade.domain.metrics import MetricEntry
-from opengrade.evaluators.resolve import resolve
+from opengrade.core.ports import JudgeDefaults
+from opengrade.core.workspace import Runtime
+from opengrade.evaluators.metrics import MetricEntry, resolve
 from opengrade.evaluators.runner import Runner
-from opengrade.judging.session import JudgeSession
+from opengrade.hosts.local.folder import FolderBlobs
+from opengrade.hosts.local.sqlite import SqliteTable
+from opengrade.llm.client import LiteLlm
+from opengrade.llm.session import JudgeSession
 from tests.support.stub_judge import Reply, agree, schema_of
 
 MODEL = "openai/gpt-4o-mini"
@@ -93,21 +93,17 @@ class Bench:
     def steps(self):
         return [step_of(request) for request in self.server.requests]
 
+    def project(self, project_id):
+        host = {"table": self.table, "blobs": self.blobs, "llm": self.llm, "launcher": None}
+        return Runtime(judge=self.defaults, **host).project(project_id)
+
     def run(self, items, *metrics, project_id="p", use_cache=True, **options):
         """Each metric is a kind, or a kind and its config."""
         pairs = [(each, {}) if isinstance(each, str) else each for each in metrics]
         entries = [MetricEntry(kind=kind, config=config) for kind, config in pairs]
         runner = Runner(resolve(entries, self.defaults))
         self.server.requests.clear()
-        session = JudgeSession(
-            project_id=project_id,
-            llm=self.llm,
-            table=self.table,
-            blobs=self.blobs,
-            defaults=self.defaults,
-            use_cache=use_cache,
-            **options,
-        )
+        session = JudgeSession(self.project(project_id), use_cache=use_cache, **options)
 
         async def score():
             try:
@@ -135,5 +131,5 @@ def outcome(result):
 
 @pytest.fixture
 def bench(judge, tmp_path, monkeypatch):
-    monkeypatch.setattr("opengrade.adapters.llm.client.FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("opengrade.llm.client.FIRST_BACKOFF_SECONDS", 0.001)
     return Bench(judge, tmp_path)

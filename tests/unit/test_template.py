@@ -7,8 +7,8 @@ from cfnlint.api import lint_file
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from opengrade.domain.encoding import from_json
-from opengrade.sandbox.template import ROOT, read_template
+from opengrade.core.encoding import from_json
+from opengrade.sandbox.deployment import ROOT, read_template
 from tests.support.aws import on_moto
 
 pytestmark = on_moto
@@ -99,9 +99,8 @@ def test_the_state_machine_may_run_its_children(stack):
 
 
 def test_a_call_outside_a_role_is_refused(stack):
-    from opengrade.adapters.aws_clients import Clients
-    from opengrade.adapters.secrets_manager import Secret
-    from opengrade.domain.errors import StorageError
+    from opengrade.core.errors import StorageError
+    from opengrade.hosts.aws.clients import Clients, Secret
     from opengrade.sandbox.emulator import acting_as
 
     with acting_as(stack.endpoint, "PlanFunction"):

@@ -8,24 +8,14 @@ from typing import Annotated
 
 import typer
 
-from opengrade import __version__
-from opengrade.cli import (
-    baselines,
-    datasets,
-    files,
-    inspecting,
-    judge,
-    live,
-    reviewing,
-    sandbox,
-    schedules,
-    scoring,
-    serving,
-    starter,
-)
+from opengrade.cli import datasets, inspecting, judge, live, reviewing, schedules, scoring, serving
+from opengrade.cli.datasets import convert, init, inspect
 from opengrade.cli.report_files import ReportFiles
+from opengrade.cli.reviewing import baselines
+from opengrade.cli.serving import sandbox
 from opengrade.cli.streams import safe_output
-from opengrade.domain.text import printable
+from opengrade.core.text import printable
+from opengrade.shipped import __version__
 
 COULD_NOT_EVALUATE = 2
 
@@ -37,17 +27,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    starter.init,
+    init,
     *(scoring.run, scoring.retry, scoring.cancel),
     *(reviewing.compare, reviewing.gate, reviewing.report, reviewing.export),
     *(inspecting.runs, inspecting.show, inspecting.results, inspecting.delete),
-    *(inspecting.evaluators, files.inspect, files.convert),
+    *(inspecting.evaluators, inspect, convert),
     serving.serve,
-    sandbox.sandbox,
+    sandbox,
 ):
     app.command()(_command)
 app.add_typer(datasets.app, name="datasets")
-app.add_typer(baselines.app, name="baseline")
+app.add_typer(baselines, name="baseline")
 app.add_typer(judge.app, name="judge")
 app.add_typer(serving.projects, name="projects")
 app.add_typer(serving.tokens, name="tokens")
@@ -103,8 +93,8 @@ def _report(problem: Exception) -> str:
 
     from pydantic import ValidationError
 
-    from opengrade.domain.errors import OpengradeError, explain
-    from opengrade.domain.secrets import masked
+    from opengrade.core.errors import OpengradeError, explain
+    from opengrade.core.text import masked
 
     if isinstance(problem, OpengradeError | OSError | ValidationError):
         message = explain(problem) if isinstance(problem, ValidationError) else str(problem)

@@ -18,7 +18,7 @@ class Format(StrEnum):
     XLSX = "xlsx"
 
 
-class Label(StrEnum):
+class LabelChoice(StrEnum):
     PASS = "PASS"
     FAIL = "FAIL"
     SKIPPED = "SKIPPED"
@@ -31,21 +31,22 @@ def runs(
 ) -> None:
     """List runs, newest first."""
     from opengrade.cli import terminal
+    from opengrade.core.records import every
     from opengrade.sdk.connect import connect
 
-    terminal.print_runs(list(islice(connect("cli").runs(), limit)), as_json)
+    terminal.print_runs(list(islice(every(connect("cli").list_runs), limit)), as_json)
 
 
 def show(run: RunReference, group_by: GroupBy = None, as_json: AsJson = False) -> None:
     """Show a run's summary. It waits for the run to end, and exits with its verdict."""
     from opengrade.cli import terminal
-    from opengrade.domain.review import ReviewRequest
+    from opengrade.runs.review import ReviewRequest
     from opengrade.sdk.connect import connect
 
-    backend = connect("cli")
-    finished = terminal.follow(backend, backend.run(run), own=False)
-    review = backend.review(finished, ReviewRequest(group_by=group_by or []))
-    terminal.conclude_review(backend, review, as_json)
+    project = connect("cli")
+    finished = terminal.follow(project, project.find_run(run), own=False)
+    review = project.report(finished.id, ReviewRequest(group_by=group_by or []))
+    terminal.conclude_review(project, review, as_json)
 
 
 def results(
@@ -55,21 +56,24 @@ def results(
     ] = Format.JSONL,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Only this metric.")] = None,
     label: Annotated[
-        Label | None, typer.Option(case_sensitive=False, help="Only this label.")
+        LabelChoice | None, typer.Option(case_sensitive=False, help="Only this label.")
     ] = None,
 ) -> None:
     """Print one line for each item and metric."""
+    from opengrade.core.errors import InputError
+    from opengrade.core.records import every
     from opengrade.datasets.export import write_results
-    from opengrade.domain.errors import InputError
     from opengrade.sdk.connect import connect
 
     if form == Format.XLSX and sys.stdout.isatty():
         raise InputError("a workbook cannot be shown here; add > results.xlsx")
-    backend = connect("cli")
-    found = backend.run(run)
+    project = connect("cli")
+    found = project.find_run(run)
     if not found.finished:
         typer.echo(f"Run {found.id} has not finished, so these are not all its results.", err=True)
-    lines = backend.results(found, metric, label.value if label else None)
+    lines = every(
+        project.list_results, found.id, metric, label.value if label else None, limit=10_000
+    )
     write_results(lines, sys.stdout.buffer, form.value)
     sys.stdout.buffer.flush()
 
@@ -78,9 +82,9 @@ def delete(run: RunReference) -> None:
     """Delete a run, and the data that only it uses."""
     from opengrade.sdk.connect import connect
 
-    backend = connect("cli")
-    found = backend.run(run)
-    backend.delete(found)
+    project = connect("cli")
+    found = project.find_run(run)
+    project.delete_run(found.id)
     typer.echo(f"Deleted run {found.id}.")
     if found.usage.llm_calls or found.usage.cache_hits:
         typer.echo(CACHE_NOTE)

@@ -6,8 +6,19 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli import reading as read
-from opengrade.cli.options import AsJson, MaxCalls, MaxCost
+from opengrade.cli.options import (
+    AsJson,
+    Columns,
+    Decimal,
+    DocumentSeparator,
+    Encoding,
+    InputFormat,
+    ListSeparator,
+    MaxCalls,
+    MaxCost,
+    Sheet,
+    read_options,
+)
 
 app = typer.Typer(help="Test a judge model, and look after its cache.", no_args_is_help=True)
 
@@ -31,10 +42,10 @@ def _names(values: list[str] | None) -> list[str]:
 @app.command()
 def smoke(method: MethodOption = Method.CLAIMS, as_json: AsJson = False) -> None:
     """See whether the model answers, on one fixed item. Exits 2 if it does not."""
+    from opengrade.calibration import smoke as service
     from opengrade.cli import judge_output as output
-    from opengrade.domain.result import ERROR
-    from opengrade.services.meta import smoke as service
-    from opengrade.wiring.local import local_runtime
+    from opengrade.core.result import ERROR
+    from opengrade.hosts.local.wiring import local_runtime
 
     runtime = local_runtime()
     found = service.smoke(runtime, method.value)
@@ -60,9 +71,9 @@ def sanity(
     as_json: AsJson = False,
 ) -> None:
     """Check that the model tells good items from bad. Exits 1 if it cannot, 2 if unreachable."""
+    from opengrade.calibration import sanity as service
     from opengrade.cli import judge_output as output
-    from opengrade.services.meta import sanity as service
-    from opengrade.wiring.local import local_runtime
+    from opengrade.hosts.local.wiring import local_runtime
 
     with output.progress() as progress:
         found = service.sanity(
@@ -117,30 +128,31 @@ def calibrate(
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     as_json: AsJson = False,
-    column: read.Columns = None,
-    input_format: read.InputFormat = None,
-    encoding: read.Encoding = None,
-    document_separator: read.DocumentSeparator = None,
-    list_separator: read.ListSeparator = None,
-    decimal: read.Decimal = None,
-    sheet: read.Sheet = None,
+    column: Columns = None,
+    input_format: InputFormat = None,
+    encoding: Encoding = None,
+    document_separator: DocumentSeparator = None,
+    list_separator: ListSeparator = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
 ) -> None:
     """Measure a judge against labels. Exits 2 if items failed, or too few were scored."""
     from pydantic import ValidationError
 
+    from opengrade.calibration import calibrate as service
+    from opengrade.calibration.calibrate import entry_of
     from opengrade.cli import judge_output as output
+    from opengrade.core.errors import InputError, explain
+    from opengrade.core.usage import Budget
     from opengrade.datasets import read_dataset
-    from opengrade.domain.errors import InputError, explain
-    from opengrade.domain.usage import Budget
-    from opengrade.services.meta import calibration as service
-    from opengrade.wiring.local import local_runtime
+    from opengrade.hosts.local.wiring import local_runtime
 
     try:
         budget = Budget(max_calls=max_calls, max_cost=max_cost)
-        entry = service.entry_of(metric, metrics, method, threshold)
+        entry = entry_of(metric, metrics, method, threshold)
     except ValidationError as problem:
         raise InputError(explain(problem)) from None
-    options = read.read_options(
+    options = read_options(
         column, input_format, encoding, document_separator, list_separator, decimal, sheet
     )
     with output.progress() as progress:
@@ -171,7 +183,7 @@ def prompts(
     from opengrade.cli import judge_output as output
     from opengrade.sdk.connect import connect
 
-    output.print_json(connect("cli").prompts(version))
+    output.print_json(connect("cli").get_prompts(version))
 
 
 @app.command("clear-cache")

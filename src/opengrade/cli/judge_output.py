@@ -12,18 +12,18 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
+from opengrade.calibration.smoke import EXPECTED, Smoke
+from opengrade.calibration.trial import Progress
 from opengrade.cli import terminal
-from opengrade.domain.encoding import plain, to_json
-from opengrade.domain.result import ERROR, LABELS
-from opengrade.domain.text import excerpt, printable
+from opengrade.core.encoding import plain, to_json
+from opengrade.core.result import ERROR, LABELS
+from opengrade.core.text import excerpt, printable
 from opengrade.report.wording import spent
-from opengrade.services.meta.smoke import EXPECTED, Smoke
-from opengrade.services.meta.trial import Progress
 
 if TYPE_CHECKING:
-    from opengrade.services.meta.agreement import Estimate
-    from opengrade.services.meta.calibration import Calibration
-    from opengrade.services.meta.sanity import Fault, Sanity
+    from opengrade.calibration.agreement import Interval
+    from opengrade.calibration.calibrate import Calibration
+    from opengrade.calibration.sanity import Fault, Sanity
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "error": "yellow"}
 _CONCLUSIONS = {
@@ -112,7 +112,7 @@ def print_sanity(found: "Sanity") -> None:
     console.print(f"{found.model} {_CONCLUSIONS[found.verdict]}", style=_STYLES[found.verdict])
 
 
-def _interval(estimate: "Estimate | None") -> str:
+def _interval(estimate: "Interval | None") -> str:
     if estimate is None:
         return "undefined: no scored item of one of the labels"
     return f"{estimate.value:.3f} (95%: {estimate.low:.3f} to {estimate.high:.3f})"

@@ -6,9 +6,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from opengrade.domain.encoding import Json, text_of, to_json
-from opengrade.domain.text import printable
-from opengrade.services.catalog import KindInfo
+from opengrade.core.encoding import Json, text_of, to_json
+from opengrade.core.text import printable
+from opengrade.evaluators.catalog import KindInfo
 
 _INTRODUCTION = """\
 # Evaluators

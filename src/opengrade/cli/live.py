@@ -1,13 +1,17 @@
 """Commands for production traces and their live scoring."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from opengrade.cli.options import AsJson
 from opengrade.cli.serving import remote
-from opengrade.domain.text import printable
+from opengrade.core.text import printable
+
+if TYPE_CHECKING:
+    from opengrade.live.traces import LiveStatus
+    from opengrade.projects.datasets import DatasetVersion
 
 live = typer.Typer(no_args_is_help=True, help="Score a server's incoming traces.")
 traces = typer.Typer(no_args_is_help=True, help="List traces, and make datasets of them.")
@@ -52,32 +56,33 @@ def off(retention_days: Retention = None) -> None:
 @live.command()
 def status(as_json: AsJson = False) -> None:
     """Show the settings, today's judge calls, and any warnings."""
-    from opengrade.domain.encoding import to_json
+    from opengrade.core.encoding import plain, to_json
 
-    backend = remote()
-    state = backend.api.call("GET", f"{backend.project}/live")
-    warnings = backend.api.call("GET", f"{backend.project}/traces", limit=1)["judge_warnings"]
+    project = remote()
+    state, warnings = project.get_live(), project.list_traces(limit=1).judge_warnings
     if as_json:
-        typer.echo(to_json(state | {"judge_warnings": warnings}))
+        typer.echo(to_json(plain(state) | {"judge_warnings": plain(warnings)}))
     else:
-        _show(state | {"problems": state["problems"] + [each["message"] for each in warnings]})
+        state.problems += [each.message for each in warnings]
+        _show(state)
 
 
 def _configure(**given: object) -> None:
-    backend = remote()
+    from opengrade.live.traces import LiveSettings
+
     changes = {key: value for key, value in given.items() if value is not None}
-    _show(backend.api.call("PATCH", f"{backend.project}/live", changes))
+    _show(remote().configure_live(LiveSettings.model_validate(changes)))
 
 
-def _show(state: dict[str, Any]) -> None:
-    settings = state["settings"]
+def _show(state: "LiveStatus") -> None:
+    settings = state.settings
     for line in (
-        f"Live scoring is {'on' if settings['enabled'] else 'off'}.",
-        f"Metrics: {', '.join(state['metrics']) or 'none'}",
-        f"Sampled: {100 * settings['sampling_rate']:g}% of traces",
-        f"Judge calls today: {state['calls_today']:,} of {settings['daily_cap']:,}",
-        f"Days that a trace is kept: {settings['retention_days']}",
-        *(f"Warning: {problem}" for problem in state["problems"]),
+        f"Live scoring is {'on' if settings.enabled else 'off'}.",
+        f"Metrics: {', '.join(state.metrics) or 'none'}",
+        f"Sampled: {100 * settings.sampling_rate:g}% of traces",
+        f"Judge calls today: {state.calls_today:,} of {settings.daily_cap:,}",
+        f"Days that a trace is kept: {settings.retention_days}",
+        *(f"Warning: {problem}" for problem in state.problems),
     ):
         typer.echo(printable(line))
 
@@ -89,16 +94,13 @@ def list_traces(
     as_json: AsJson = False,
 ) -> None:
     """List a server's newest traces."""
-    from opengrade.domain.encoding import to_json
-
-    backend, label = remote(), "FAIL" if failing else None
-    found = backend.api.call("GET", f"{backend.project}/traces", limit=limit, label=label)
+    found = remote().list_traces(limit=limit, label="FAIL" if failing else None)
     if as_json:
-        typer.echo(to_json(found))
+        typer.echo(found.model_dump_json().encode())
         return
-    for each in found["items"]:
-        marks = " ".join(f"{name}={mark['label']}" for name, mark in each["marks"].items())
-        cells = (each["id"], each["status"], marks or each["note"], (each["question"] or "")[:60])
+    for each in found.items:
+        marks = " ".join(f"{name}={mark.label}" for name, mark in each.marks.items())
+        cells = (each.id, each.status, marks or each.note, (each.question or "")[:60])
         typer.echo("\t".join(printable(cell or "-") for cell in cells))
 
 
@@ -121,7 +123,9 @@ def dataset(
     failing: Failing = False,
 ) -> None:
     """Make a dataset from a server's traces, or from a file."""
-    from opengrade.domain.errors import InputError
+    from opengrade.core.errors import InputError
+    from opengrade.core.records import every
+    from opengrade.live.traces import TraceSelection
 
     if not (name or output):
         raise InputError("give --name, --output or both")
@@ -132,13 +136,10 @@ def dataset(
     if file:
         rows = _from_file(file, name)
     else:
-        backend = remote()
-        body = {"name": name or "traces", "hours": hours, "limit": limit, "failing": failing}
-        task = backend.api.call("POST", f"{backend.project}/trace-datasets", body)
-        made = backend.api.result_of(task)
-        _stored(made)
-        items = backend.api.every(f"{backend.project}/datasets/{made['id']}/items")
-        rows = list(items) if output else []
+        project = remote()
+        asked = TraceSelection(name=name or "traces", hours=hours, limit=limit, failing=failing)
+        _stored(made := project.create_trace_dataset(asked))
+        rows = list(every(project.list_dataset_items, made.id)) if output else []
     if output:
         _write(output, rows)
 
@@ -146,26 +147,23 @@ def dataset(
 @traces.command()
 def download(name: str, output: Path) -> None:
     """Write a stored dataset to a file, with the traces added to it."""
-    from opengrade.domain.errors import NotFoundError
+    from opengrade.core.records import every
+    from opengrade.sdk.stored import dataset_named
 
     _check_free(output)
-    backend = remote()
-    path = f"{backend.project}/datasets"
-    found = next((each for each in backend.api.every(path) if each["name"] == name), None)
-    if found is None:
-        raise NotFoundError(f"there is no dataset {name!r}")
-    _write(output, list(backend.api.every(f"{path}/{found['id']}/items")))
+    project = remote()
+    _write(output, list(every(project.list_dataset_items, dataset_named(project, name).id)))
 
 
 def _check_free(output: Path) -> None:
-    from opengrade.domain.errors import InputError
+    from opengrade.core.errors import InputError
 
     if output.exists():
         raise InputError(f"{output} exists; remove it, or choose another name")
 
 
 def _write(output: Path, rows: list[Any]) -> None:
-    from opengrade.domain.encoding import to_json
+    from opengrade.core.encoding import to_json
 
     output.write_bytes(b"".join(to_json(row) + b"\n" for row in rows))
     typer.echo(printable(f"Items written to {output}: {len(rows):,}"))
@@ -173,17 +171,17 @@ def _write(output: Path, rows: list[Any]) -> None:
 
 def _from_file(file: Path, name: str | None) -> list[Any]:
     from opengrade.datasets import read_records
+    from opengrade.live.datasets import read_traces
     from opengrade.sdk.connect import connect
-    from opengrade.traces.files import read_traces
 
     rows, left_out = read_traces(file)
     for why, count in left_out.items():
         typer.echo(f"Left out {count:,} of the traces: {why}", err=True)
     if name:
-        _stored(dict(connect("cli").add_dataset(name, read_records(rows, name=str(file)))))
+        _stored(connect("cli").store_dataset(name, read_records(rows, name=str(file))))
     return rows
 
 
-def _stored(made: dict[str, Any]) -> None:
-    which = f"{made['name']} ({made['id']}), version {made['version']}"
-    typer.echo(printable(f"Items stored as {which}: {made['items']:,}"))
+def _stored(made: "DatasetVersion") -> None:
+    which = f"{made.name} ({made.id}), version {made.version}"
+    typer.echo(printable(f"Items stored as {which}: {made.items:,}"))

@@ -1,8 +1,17 @@
 """Arguments that several commands take."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from opengrade.core.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from opengrade.datasets import Reading, ReadOptions
+
 
 RunReference = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's id, its name, or `latest`.")
@@ -14,3 +23,94 @@ MaxCalls = Annotated[
 MaxCost = Annotated[
     float | None, typer.Option(metavar="USD", help="Stop before the judges cost more than this.")
 ]
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    panel = "Reading the file"
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+Columns = Annotated[
+    list[str] | None,
+    _option("--column", "FIELD=COLUMN", "Read a field from a column or nested path. Repeatable."),
+]
+InputFormat = Annotated[
+    str | None,
+    _option("--input-format", "FORMAT", "jsonl, json, csv, tsv, xlsx or parquet, if not detected."),
+]
+Encoding = Annotated[str | None, _option("--encoding", "NAME", "The encoding, if not UTF-8.")]
+DocumentSeparator = Annotated[
+    str | None,
+    _option("--document-separator", "TEXT", r"Split documents in one string, at '\n\n' say."),
+]
+ListSeparator = Annotated[
+    str | None, _option("--list-separator", "TEXT", "Split ids or phrases in one string.")
+]
+Decimal = Annotated[
+    str | None, _option("--decimal", "MARK", "The decimal mark, for numbers such as 1,234.")
+]
+Sheet = Annotated[str | None, _option("--sheet", "NAME", "The sheet of a workbook.")]
+Qrels = Annotated[
+    Path | None, _option("--qrels", "FILE", "TREC judgments. The dataset is then a TREC run.")
+]
+
+
+def read_options(
+    column: list[str] | None = None,
+    input_format: str | None = None,
+    encoding: str | None = None,
+    document_separator: str | None = None,
+    list_separator: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> "ReadOptions":
+    """`--qrels` is not among them: pass it to `read_dataset` itself."""
+    from pydantic import ValidationError
+
+    from opengrade.core.errors import InputError, explain
+    from opengrade.datasets import ReadOptions
+
+    columns = {}
+    for pair in column or ():
+        field, equals, path = pair.partition("=")
+        if not equals:
+            raise InputError(f"--column {pair}: write FIELD=COLUMN, as in --column input={pair}")
+        if field in columns:
+            raise InputError(f"--column {field} is given twice")
+        columns[field] = path
+    given = {
+        "columns": columns,
+        "format": input_format and input_format.lower(),
+        "encoding": encoding,
+        "document_separator": _unescaped(document_separator),
+        "list_separator": _unescaped(list_separator),
+        "decimal": decimal,
+        "sheet": sheet,
+    }
+    try:
+        return ReadOptions.model_validate({k: v for k, v in given.items() if v is not None})
+    except ValidationError as problem:
+        raise InputError(explain(problem)) from None
+
+
+def print_mapping(console: "Console", reading: "Reading[Any]") -> None:
+    """Say how a finished reading understood its file."""
+    from rich.text import Text
+
+    pairs = ", ".join(
+        field if column == field else f"{field} ← {column}"
+        for field, column in reading.mapping.items()
+    )
+    console.print(Text.assemble(("Read ", "dim"), printable(f"{reading.name}: {pairs}")))
+    print_hints(console, reading)
+
+
+def print_hints(console: "Console", reading: "Reading[Any]") -> None:
+    from rich.text import Text
+
+    for hint in reading.hints:
+        console.print(Text.assemble(("Hint: ", "yellow"), printable(hint)))
+
+
+def _unescaped(separator: str | None) -> str | None:
+    return separator and separator.replace(r"\n", "\n").replace(r"\t", "\t")

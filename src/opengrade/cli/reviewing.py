@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from opengrade.cli.options import AsJson, RunReference
-from opengrade.domain.text import printable
+from opengrade.core.text import printable
 
 if TYPE_CHECKING:
-    from opengrade.domain.review import Review
-    from opengrade.sdk.backend import Backend
-    from opengrade.sdk.reporting import Format as Form
+    from opengrade.project import Project
+    from opengrade.report.files import Format as Form
+    from opengrade.runs.review import RunReport
+
 
 _A_RUN = "A run's id, its name, or an exported file."
 Baseline = Annotated[str | None, typer.Option(metavar="RUN", help=f"To compare with. {_A_RUN}")]
@@ -38,6 +39,13 @@ MinScored = Annotated[
         min=0, max=1, metavar="SHARE", help="Accept skips, down to this share of scored items."
     ),
 ]
+
+
+_SUFFIXES: dict[str, "Form"] = {".md": "markdown", ".xml": "junit"}
+
+baselines = typer.Typer(no_args_is_help=True, help="Accept a run as the baseline of a name.")
+
+BaselineName = Annotated[str, typer.Argument(metavar="NAME", help="What --baseline is given.")]
 
 
 class Mismatch(StrEnum):
@@ -68,13 +76,10 @@ class Format(StrEnum):
     JUNIT = "junit"
 
 
-_SUFFIXES: dict[str, "Form"] = {".md": "markdown", ".xml": "junit"}
-
-
 def report_files(
     junit: Path | None, markdown: Path | None, html: Path | None
 ) -> dict["Form", Path]:
-    from opengrade.sdk.reporting import check_writable
+    from opengrade.report.files import check_writable
 
     asked: dict[Form, Path | None] = {"junit": junit, "markdown": markdown, "html": html}
     files = {form: path for form, path in asked.items() if path}
@@ -92,8 +97,8 @@ def compare(
     """Show what got better or worse, item by item. To exit with a verdict, use `gate`."""
     from opengrade.cli import terminal
 
-    backend, review = _review(candidate, baseline, None, group_by)
-    terminal.print_comparison(backend, review, as_json)
+    project, review = _review(candidate, baseline, None, group_by)
+    terminal.print_comparison(project, review, as_json)
 
 
 def gate(
@@ -112,10 +117,10 @@ def gate(
     from opengrade.cli import terminal
 
     files = report_files(junit, markdown, html)
-    backend, review = _review(
+    project, review = _review(
         run, baseline, policy, group_by, min_scored, allow_mismatch, again=True
     )
-    terminal.conclude_review(backend, review, as_json, files)
+    terminal.conclude_review(project, review, as_json, files)
 
 
 def report(
@@ -147,17 +152,17 @@ def report(
     ] = 10_000,
 ) -> None:
     """Write a run as one HTML file, as Markdown, or as JUnit XML."""
-    from opengrade.sdk import reporting
+    from opengrade.report.files import render, write
 
     chosen = form.value if form else _SUFFIXES.get(output.suffix.lower() if output else "", "html")
-    backend, review = _review(run, baseline, policy, group_by, min_scored, allow_mismatch)
-    chunks = reporting.render(backend, review, chosen, with_items=with_items, max_items=max_items)
+    project, review = _review(run, baseline, policy, group_by, min_scored, allow_mismatch)
+    chunks = render(project, review, chosen, with_items=with_items, max_items=max_items)
     path = output or Path("report.html" if chosen == "html" else "-")
     if str(path) == "-":
         sys.stdout.buffer.writelines(chunks)
         sys.stdout.buffer.flush()
     else:
-        reporting.write(path, chunks)
+        write(path, chunks)
         typer.echo(f"Wrote {printable(str(path))}", err=True)
 
 
@@ -174,17 +179,17 @@ def export(
     ] = False,
 ) -> None:
     """Write a run as a file that --baseline takes. It holds the items and gold claims."""
-    from opengrade.sdk import reporting
+    from opengrade.report import files as reporting
+    from opengrade.runs.baselines import unfit
     from opengrade.sdk.connect import connect
-    from opengrade.services.baseline_names import unfit
 
-    backend = connect("cli")
-    found = backend.run(run)
+    project = connect("cli")
+    found = project.find_run(run)
     if as_baseline and found.finished and (why := unfit(found)):
         kept = f"{printable(str(output))} is left as it is"
         typer.echo(f"Run {found.id} {why}, so {kept}. To accept it, omit --as-baseline.", err=True)
         return
-    reporting.export(backend, found, output)
+    reporting.export(project, found, output)
     typer.echo(f"Wrote {printable(str(output))}", err=True)
 
 
@@ -197,18 +202,18 @@ def _review(
     allow_mismatch: list[Mismatch] | None = None,
     *,
     again: bool = False,
-) -> tuple["Backend", "Review"]:
+) -> tuple["Project", "RunReport"]:
     from opengrade.cli import terminal
-    from opengrade.domain.review import ReviewRequest
+    from opengrade.gate.policy import load_policy
+    from opengrade.runs.review import ReviewRequest
     from opengrade.sdk.connect import connect
     from opengrade.sdk.sources import placed
-    from opengrade.services.config_files import load_policy
 
     rules = load_policy(policy) if policy else None
-    backend = connect("cli")
-    finished = terminal.follow(backend, backend.run_or_file(run), own=False)
+    project = connect("cli")
+    finished = terminal.follow(project, project.run_or_file(run), own=False)
     request = ReviewRequest(
-        baseline=None if baseline is None else backend.baseline(baseline),
+        baseline=None if baseline is None else project.baseline_reference(baseline),
         policy=rules,
         min_scored=min_scored,
         allow_mismatch=allowed(allow_mismatch),
@@ -216,4 +221,50 @@ def _review(
         decide_again=again,
     )
     with placed(None, policy):
-        return backend, backend.review(finished, request)
+        return project, project.report(finished.id, request)
+
+
+@baselines.command("set")
+def set_baseline(
+    name: BaselineName,
+    run: Annotated[
+        str, typer.Argument(metavar="RUN", help="A run's id, its name, or an exported file.")
+    ],
+    hold: Annotated[
+        bool, typer.Option("--hold", help="Stay at this run, so that small falls add up.")
+    ] = False,
+) -> None:
+    """Accept a run, whatever its verdict. The name then follows later runs."""
+    from opengrade.sdk.connect import connect
+    from opengrade.sdk.stored import accept
+
+    pin = accept(connect("cli"), name, run, hold)
+    then = "is held there until it is unset" if hold else "follows later runs of that name"
+    typer.echo(f"The baseline {printable(pin.name)} is run {pin.run_id}, and {then}.")
+
+
+@baselines.command()
+def unset(name: BaselineName) -> None:
+    """Forget the accepted run, and release a hold. The run stays."""
+    from opengrade.sdk.connect import connect
+
+    connect("cli").unset_baseline(name)
+    typer.echo(f"The baseline {printable(name)} is no longer set.")
+
+
+@baselines.command("list")
+def list_baselines(as_json: AsJson = False) -> None:
+    """List the baselines that have been set."""
+    from opengrade.cli import terminal
+    from opengrade.sdk.connect import connect
+
+    found = connect("cli").list_baselines().items
+    if as_json:
+        terminal.print_json(found)
+        return
+    if not found:
+        typer.echo("No baseline has been set. Set one with: opengrade baseline set NAME RUN")
+    for pin in found:
+        how = "held" if pin.hold else "follows later runs"
+        when = f"{pin.created_at.astimezone():%Y-%m-%d %H:%M}"
+        typer.echo("\t".join([printable(pin.name), pin.run_id, how, when]))

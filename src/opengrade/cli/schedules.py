@@ -7,7 +7,7 @@ import typer
 
 from opengrade.cli.options import AsJson
 from opengrade.cli.serving import remote
-from opengrade.domain.text import printable
+from opengrade.core.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="Start runs on a timetable, on a server.")
 
@@ -33,10 +33,9 @@ def create(
     ] = None,
 ) -> None:
     """Create a schedule, and print its id."""
-    from opengrade.domain.errors import InputError
-    from opengrade.domain.identity import new_id
-    from opengrade.domain.schedule import NewSchedule
-    from opengrade.services.config_files import load_policy
+    from opengrade.core.errors import InputError
+    from opengrade.gate.policy import load_policy
+    from opengrade.triggers.schedules import NewSchedule
 
     if [experiment, prefix, traffic].count(None) != 2:
         raise InputError("give either --experiment, --prefix or --traffic")
@@ -50,17 +49,15 @@ def create(
         policy=load_policy(policy) if policy else None,
         baseline=baseline,
     )
-    backend, body = remote(), asked.model_dump(mode="json")
-    typer.echo(backend.api.call("POST", f"{backend.project}/schedules", body, key=new_id())["id"])
+    typer.echo(remote().create_schedule(asked).id)
 
 
 @app.command("list")
 def list_schedules(as_json: AsJson = False) -> None:
     """List the project's schedules."""
-    from opengrade.domain.encoding import to_json
+    from opengrade.core.encoding import to_json
 
-    backend = remote()
-    found = list(backend.api.every(f"{backend.project}/schedules"))
+    found = [each.model_dump(mode="json") for each in remote().list_schedules().items]
     if as_json:
         typer.echo(to_json(found))
         return
@@ -79,7 +76,4 @@ def list_schedules(as_json: AsJson = False) -> None:
 @app.command()
 def remove(schedule_id: str) -> None:
     """Remove a schedule. Its runs stay."""
-    from urllib.parse import quote
-
-    backend = remote()
-    backend.api.call("DELETE", f"{backend.project}/schedules/{quote(schedule_id, '')}")
+    remote().delete_schedule(schedule_id)

@@ -5,8 +5,22 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli import reading as read
-from opengrade.cli.options import AsJson, MaxCalls, MaxCost, RunReference
+from opengrade.cli.options import (
+    AsJson,
+    Columns,
+    Decimal,
+    DocumentSeparator,
+    Encoding,
+    InputFormat,
+    ListSeparator,
+    MaxCalls,
+    MaxCost,
+    Qrels,
+    RunReference,
+    Sheet,
+    print_mapping,
+    read_options,
+)
 from opengrade.cli.reviewing import (
     AllowMismatch,
     Baseline,
@@ -75,23 +89,23 @@ def run(
         typer.Option(metavar="KEY", help="A repeat with the same key shows the first one's run."),
     ] = None,
     as_json: AsJson = False,
-    column: read.Columns = None,
-    input_format: read.InputFormat = None,
-    encoding: read.Encoding = None,
-    document_separator: read.DocumentSeparator = None,
-    list_separator: read.ListSeparator = None,
-    decimal: read.Decimal = None,
-    sheet: read.Sheet = None,
-    qrels: read.Qrels = None,
+    column: Columns = None,
+    input_format: InputFormat = None,
+    encoding: Encoding = None,
+    document_separator: DocumentSeparator = None,
+    list_separator: ListSeparator = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    qrels: Qrels = None,
 ) -> None:
     """Score a dataset, and say whether the release may ship."""
     from opengrade.cli import terminal
-    from opengrade.domain.metrics import entry_for
-    from opengrade.domain.run import PackRequest
-    from opengrade.domain.usage import Budget
+    from opengrade.core.usage import Budget
+    from opengrade.evaluators.metrics import entry_for, load_metrics
+    from opengrade.gate.policy import load_policy
+    from opengrade.runs.start import PackRequest, RunInput
     from opengrade.sdk.connect import connect
     from opengrade.sdk.sources import dataset_name, placed, read_pair
-    from opengrade.services.config_files import load_metrics, load_policy
 
     if metrics and not (metrics.suffix or metrics.exists()):
         raise typer.BadParameter(
@@ -109,7 +123,7 @@ def run(
         no_cache=no_cache,
         budget=Budget(max_calls=max_calls, max_cost=max_cost),
     )
-    options = read.read_options(
+    options = read_options(
         column, input_format, encoding, document_separator, list_separator, decimal, sheet
     )
     if task and (outputs or dry_run):
@@ -117,33 +131,27 @@ def run(
             "it cannot be used with --outputs or --dry-run", param_hint="--task"
         )
     files = report_files(junit, markdown, html)
-    backend = connect("cli")
+    project = connect("cli")
     with placed(metrics, policy):
-        backend.check(request)
-        request.baseline = None if baseline is None else backend.baseline(baseline)
+        request.baseline = None if baseline is None else project.baseline_reference(baseline)
         items, answers = read_pair(dataset, outputs, options, qrels)
         kept = items.keep() if task else []
-        experiment = backend.prepare(
-            dataset_name(dataset),
-            items,
-            answers,
-            application_version=app_version,
-            key=idempotency_key,
-        )
+        given = RunInput(dataset_name(dataset), items, answers, app_version)
+        experiment = project.prepare_run(given, request, idempotency_key)
         for reading in filter(None, (items, answers)):
-            read.print_mapping(terminal.errors(), reading)
+            print_mapping(terminal.errors(), reading)
         if task and not experiment.last_run_id:  # A repeated key's run has its answers.
-            from opengrade.sdk.producing import run_named_task
+            from opengrade.sdk.task_runner import run_named_task
 
             if not retrieval_only:
                 items.check_reference()
             made = run_named_task(task, kept, concurrency, task_timeout, retrieves=retrieval_only)
-            backend.add_outputs(experiment, made)
+            project.store_outputs(experiment.id, made)
         if dry_run:
-            terminal.print_estimate(backend.estimate(experiment, request), as_json)
+            terminal.print_estimate(project.estimate(experiment.id, request), as_json)
             return
-        started = backend.start(experiment, request, idempotency_key)
-    terminal.conclude(backend, terminal.follow(backend, started), as_json, files)
+        started = project.start_run(experiment, request, idempotency_key)
+    terminal.conclude(project, terminal.follow(project, started), as_json, files)
 
 
 def retry(
@@ -151,18 +159,21 @@ def retry(
 ) -> None:
     """Score a run's ERRORs again, or continue a stopped run."""
     from opengrade.cli import terminal
-    from opengrade.domain.usage import Budget
+    from opengrade.core.usage import Budget
+    from opengrade.runs.control import Retry
     from opengrade.sdk.connect import connect
 
-    backend = connect("cli")
-    started = backend.retry(backend.run(run), Budget(max_calls=max_calls, max_cost=max_cost))
-    terminal.conclude(backend, terminal.follow(backend, started), as_json)
+    project = connect("cli")
+    started = project.retry_run(
+        project.find_run(run).id, Retry(budget=Budget(max_calls=max_calls, max_cost=max_cost))
+    )
+    terminal.conclude(project, terminal.follow(project, started), as_json)
 
 
 def cancel(run: RunReference) -> None:
     """Stop a run, keeping what it has scored."""
     from opengrade.sdk.connect import connect
 
-    backend = connect("cli")
-    ended = backend.wait(backend.cancel(backend.run(run)))
+    project = connect("cli")
+    ended = project.wait(project.cancel_run(project.find_run(run).id))
     typer.echo(f"Run {ended.id} ended with {ended.done:,} of {ended.items:,} items scored.")

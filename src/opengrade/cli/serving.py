@@ -6,10 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from opengrade.sdk.remote import RemoteBackend
+    from opengrade.sdk.client import RemoteProject
 
 projects = typer.Typer(no_args_is_help=True, help="Manage a server's projects.")
 tokens = typer.Typer(no_args_is_help=True, help="Manage a project's tokens on a server.")
+
+
+def remote() -> "RemoteProject":
+    from opengrade.sdk.connect import connect_server
+
+    return connect_server()
 
 
 def serve(
@@ -24,11 +30,11 @@ def serve(
     import logging
     import signal
 
-    from opengrade.domain.errors import InputError
+    from opengrade.core.errors import InputError
+    from opengrade.hosts.local.wiring import server
+    from opengrade.hosts.settings import load_settings
     from opengrade.web.app import handle
     from opengrade.web.server import is_loopback, listen
-    from opengrade.wiring.local import server
-    from opengrade.wiring.settings import load_settings
 
     settings = load_settings()
     open_access = settings.opengrade_admin_token is None
@@ -51,30 +57,17 @@ def serve(
         http.run()
 
 
-def remote() -> "RemoteBackend":
-    from opengrade.domain.errors import InputError
-    from opengrade.sdk.remote import RemoteBackend
-    from opengrade.wiring.settings import load_settings
-
-    settings = load_settings()
-    if not settings.opengrade_url:
-        raise InputError("this command speaks to a server: set OPENGRADE_URL and OPENGRADE_TOKEN")
-    return RemoteBackend(settings)
-
-
 @projects.command("create")
 def create_project(name: str) -> None:
     """Create a project, and print its id."""
-    from opengrade.domain.identity import new_id
-
-    typer.echo(remote().api.call("POST", "/projects", {"name": name}, key=new_id())["id"])
+    typer.echo(remote().create_project(name).id)
 
 
 @projects.command("list")
-def list_projects() -> None:
+def show_projects() -> None:
     """List the projects that the token can see."""
-    for project in remote().api.call("GET", "/projects")["items"]:
-        typer.echo(f"{project['id']}\t{project['name']}")
+    for project in remote().list_projects():
+        typer.echo(f"{project.id}\t{project.name}")
 
 
 @tokens.command("create")
@@ -89,25 +82,79 @@ def create_token(
     ] = None,
 ) -> None:
     """Create a token for OPENGRADE_PROJECT, and print it. It cannot be shown again."""
-    backend = remote()
+    from opengrade.projects.tokens import NewToken
+
     expires_at = datetime.now(UTC) + timedelta(days=days) if days else None
     body = {"name": name, "scopes": scope or ["read", "write"], "expires_at": expires_at}
-    typer.echo(backend.api.call("POST", f"{backend.project}/tokens", body)["token"])
+    typer.echo(remote().create_token(NewToken.model_validate(body)).token)
 
 
 @tokens.command("list")
 def list_tokens() -> None:
     """List the project's tokens."""
-    backend = remote()
-    for token in backend.api.every(f"{backend.project}/tokens"):
-        state = "revoked" if token["revoked_at"] else f"expires {token['expires_at'] or 'never'}"
-        typer.echo(f"{token['id']}\t{token['name']}\t{','.join(token['scopes'])}\t{state}")
+    from opengrade.core.records import every
+
+    for token in every(remote().list_tokens):
+        expiry = token.model_dump(mode="json")["expires_at"] or "never"
+        state = "revoked" if token.revoked_at else f"expires {expiry}"
+        typer.echo(f"{token.id}\t{token.name}\t{','.join(token.scopes)}\t{state}")
 
 
 @tokens.command("revoke")
 def revoke_token(token_id: str) -> None:
     """Revoke a token by its id."""
-    from urllib.parse import quote
+    remote().revoke_token(token_id)
 
-    backend = remote()
-    backend.api.call("DELETE", f"{backend.project}/tokens/{quote(token_id, '')}")
+
+def sandbox(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
+    ] = 8322,
+) -> None:
+    """Run the whole AWS stack on moto, on loopback, with no account. Nothing is kept."""
+    import signal
+    import threading
+    from contextlib import suppress
+    from importlib.util import find_spec
+
+    from opengrade.core.errors import InputError
+    from opengrade.hosts.settings import load_settings
+
+    if not all(map(find_spec, ("moto", "samtranslator"))):
+        raise InputError("the sandbox needs its extra; in a clone: pip install '.[sandbox]'")
+    settings = load_settings()
+    typer.echo("Deploying the stack on moto...", err=True)
+
+    from opengrade.sandbox.emulator import credentials
+    from opengrade.sandbox.harness import running_stack
+
+    parameters = {
+        "JudgeModel": settings.llm_model or "",
+        "JudgeApiBase": settings.llm_api_base or "",
+        "AllowedJudgeModels": settings.llm_allowed_models,
+        "JudgeTemperature": str(settings.llm_temperature),
+        "JudgeTimeout": str(settings.llm_timeout),
+        "RedactForJudges": str(settings.llm_redact).lower(),
+        "MaxConcurrentCalls": str(settings.llm_max_concurrency),
+        "CaptureContent": str(settings.content_capture_enabled).lower(),
+        "LogLevel": "WARNING",
+    }
+    key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), running_stack(parameters, key, port=port) as stack:
+        variables = {
+            "OPENGRADE_URL": stack.url,
+            "OPENGRADE_TOKEN": stack.admin_token,
+            **credentials(stack.endpoint, "sandbox"),
+            "INBOX_BUCKET": stack.deployment.ref("InboxBucket"),
+        }
+        for name, value in variables.items():
+            typer.echo(f"export {name}={value}")
+        typer.echo(
+            "\nReady; Ctrl-C stops it. Paste those lines into another shell, then try:\n"
+            "  opengrade run DATASET\n"
+            "  aws s3 cp DATASET s3://$INBOX_BUCKET/incoming/default/",
+            err=True,
+        )
+        while not threading.Event().wait(1):  # An endless wait ignores Ctrl-C on Windows.
+            pass

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, BinaryIO, TextIO, cast
 
-from opengrade.domain.text import visible_data
+from opengrade.core.text import visible_data
 
 
 @contextmanager

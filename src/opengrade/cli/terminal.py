@@ -10,18 +10,20 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from opengrade.domain.comparison import Change, Comparison
-from opengrade.domain.encoding import text_of, to_json
-from opengrade.domain.errors import ConflictError, ErrorType, ServerError
-from opengrade.domain.policy import Verdict
-from opengrade.domain.result import ERROR, FAIL
-from opengrade.domain.review import Review, ReviewRequest
-from opengrade.domain.run import Estimate, ItemDetail, Run
-from opengrade.domain.text import excerpt, printable
+from opengrade.core.encoding import text_of, to_json
+from opengrade.core.errors import ConflictError, ErrorType, ServerError
+from opengrade.core.result import ERROR, FAIL
+from opengrade.core.text import excerpt, printable
+from opengrade.gate.comparison import Change, Comparison
+from opengrade.gate.policy import Verdict
+from opengrade.project import Project
 from opengrade.report import wording
-from opengrade.sdk import reporting
-from opengrade.sdk.backend import Backend
-from opengrade.sdk.progress import progress
+from opengrade.report.files import Format, render, write
+from opengrade.runs.preview import Estimate
+from opengrade.runs.results import ItemDetail
+from opengrade.runs.review import ReviewRequest, RunReport
+from opengrade.runs.run import Run
+from opengrade.sdk.progress import run_progress
 
 WORST_SHOWN = 5
 _ABOUT_THE_RUN = (ErrorType.LLM_NOT_CONFIGURED, ErrorType.BUDGET_EXHAUSTED, ErrorType.NOT_RUN)
@@ -34,7 +36,7 @@ _ROW_STYLES = {
     "not applicable": "dim",
 }
 
-Files = Mapping[reporting.Format, Path]
+Files = Mapping[Format, Path]
 
 
 def output() -> Console:
@@ -59,35 +61,35 @@ def print_json(value: BaseModel | Sequence[BaseModel]) -> None:
         typer.echo(f"[{','.join(each.model_dump_json() for each in value)}]".encode())
 
 
-def follow(backend: Backend, run: Run, *, own: bool = True) -> Run:
+def follow(project: Project, run: Run, *, own: bool = True) -> Run:
     """Wait for the run, with progress on standard error. Ctrl-C stops it if it is our `own`."""
     if run.finished:
         return run
     try:
-        with progress("Scoring", run.items) as advance:
-            return backend.wait(run, lambda seen: advance(seen.done))
+        with run_progress(run) as tell:
+            return project.wait(run, tell)
     except KeyboardInterrupt:
         if not own:
             raise
         errors().print("Stopping, and keeping what has been scored.")
-        return backend.wait(backend.cancel(run))
+        return project.wait(project.cancel_run(run.id))
 
 
-def conclude(backend: Backend, run: Run, as_json: bool, files: Files | None = None) -> NoReturn:
+def conclude(project: Project, run: Run, as_json: bool, files: Files | None = None) -> NoReturn:
     """Print a finished run, write its reports, and exit with its verdict."""
     analyzed = run.comparison or run.options.group_keys
-    review = backend.review(run, ReviewRequest()) if analyzed else Review(run=run)
-    conclude_review(backend, review, as_json, files)
+    review = project.report(run.id, ReviewRequest()) if analyzed else RunReport(run=run)
+    conclude_review(project, review, as_json, files)
 
 
 def conclude_review(
-    backend: Backend, review: Review, as_json: bool, files: Files | None = None
+    project: Project, review: RunReport, as_json: bool, files: Files | None = None
 ) -> NoReturn:
     run = review.run
     if run.gate is None:
         raise ServerError(f"run {run.id} has no verdict")
     for form, path in (files or {}).items():
-        reporting.write(path, reporting.render(backend, review, form))
+        write(path, render(project, review, form))
     console = errors() if as_json else output()
     if as_json:
         _print_with_groups(run, review)
@@ -95,13 +97,13 @@ def conclude_review(
         console.print(f"\nRun {run.id}: {wording.failed_items(run)}\n", style="bold")
         if run.metrics:
             console.print(_table(wording.metric_table(run)))
-        _print_analysis(console, backend, review)
+        _print_analysis(console, project, review)
         if run.causes:
             console.print("\nLikely causes of failing items", style="bold")
         for cause, count in run.causes.items():
             console.print(f"  {count:>{len(f'{run.items:,}')},}  {wording.CAUSES[cause]}")
-        _print_worst(console, backend, run)
-    _print_errors(console, backend, run, quoting=not as_json)
+        _print_worst(console, project, run)
+    _print_errors(console, project, run, quoting=not as_json)
     for warning in run.warnings:
         console.print(Text.assemble(("\nNote: ", "yellow"), printable(warning.message)))
     if not as_json:
@@ -119,14 +121,14 @@ def conclude_review(
     raise typer.Exit(run.gate.verdict.exit_code)
 
 
-def print_comparison(backend: Backend, review: Review, as_json: bool) -> None:
+def print_comparison(project: Project, review: RunReport, as_json: bool) -> None:
     if review.comparison is None:
         raise ConflictError(f"run {review.run.id} failed before it scored anything")
     if as_json:
         _print_with_groups(review.comparison, review)
     else:
         output().print(f"\nRun {review.run.id}", style="bold", end="")
-        _print_analysis(output(), backend, review)
+        _print_analysis(output(), project, review)
 
 
 def print_estimate(estimate: Estimate, as_json: bool) -> None:
@@ -168,7 +170,7 @@ def _state(run: Run) -> Text:
     return state.append(f" ({run.stop_reason})" if run.stop_reason else "")
 
 
-def _print_with_groups(record: BaseModel, review: Review) -> None:
+def _print_with_groups(record: BaseModel, review: RunReport) -> None:
     groupings = [each.model_dump(mode="json") for each in review.groupings]
     typer.echo(to_json(record.model_dump(mode="json") | {"groupings": groupings}))
 
@@ -186,13 +188,13 @@ def _table(content: wording.Table) -> Table:
     return table
 
 
-def _print_analysis(console: Console, backend: Backend, review: Review) -> None:
+def _print_analysis(console: Console, project: Project, review: RunReport) -> None:
     if comparison := review.comparison:
         console.print(f"\n{printable(wording.against(comparison))}\n", style="bold")
         _print_differences(console, comparison)
         for note in comparison.notes:
             console.print(Text.assemble(("Note: ", "yellow"), printable(note)))
-        _print_flips(console, backend, review.run, comparison)
+        _print_flips(console, project, review.run, comparison)
     for grouping in review.groupings:
         console.print(f"\nBy {printable(grouping.key)}\n", style="bold")
         console.print(_table(wording.group_table(grouping)))
@@ -207,7 +209,7 @@ def _print_differences(console: Console, comparison: Comparison) -> None:
     console.print(_table(table))
 
 
-def _print_flips(console: Console, backend: Backend, run: Run, comparison: Comparison) -> None:
+def _print_flips(console: Console, project: Project, run: Run, comparison: Comparison) -> None:
     flips: dict[str, list[str]] = {}
     falls = [(name, flip) for name, each in comparison.metrics.items() for flip in each.failing]
     for name, flip in sorted(falls, key=lambda fall: fall[1].after - fall[1].before):
@@ -215,7 +217,7 @@ def _print_flips(console: Console, backend: Backend, run: Run, comparison: Compa
     if flips:
         console.print("\nNewly failing", style="bold")
     for position, changes in list(flips.items())[:WORST_SHOWN]:
-        _print_question(console, backend.item(run, position))
+        _print_question(console, project.get_item(run.id, position))
         console.print(f"    {printable(', '.join(changes))}", style="red")
     if len(flips) > WORST_SHOWN:
         hint = f"opengrade report {run.id} --baseline {comparison.baseline_id}"
@@ -227,11 +229,11 @@ def _print_question(console: Console, detail: ItemDetail) -> None:
     console.print(Text.assemble((f"  {excerpt(detail.item['id'], 60)}  ", "cyan"), question))
 
 
-def _print_worst(console: Console, backend: Backend, run: Run) -> None:
+def _print_worst(console: Console, project: Project, run: Run) -> None:
     if run.worst:
         console.print("\nWorst items", style="bold")
     for position in run.worst[:WORST_SHOWN]:
-        detail = backend.item(run, position)
+        detail = project.get_item(run.id, position)
         _print_question(console, detail)
         for line in detail.results:
             if line.label == FAIL:
@@ -241,13 +243,13 @@ def _print_worst(console: Console, backend: Backend, run: Run) -> None:
         console.print(f"  All of them: opengrade results {run.id} --label FAIL", style="dim")
 
 
-def _print_errors(console: Console, backend: Backend, run: Run, *, quoting: bool) -> None:
+def _print_errors(console: Console, project: Project, run: Run, *, quoting: bool) -> None:
     """An example of each kind of error, which usually says how to mend them all.
 
     Without `quoting`, as for a CI log, a message that might repeat an item is left out.
     """
     for error_type, position in list(run.errored.items())[:WORST_SHOWN]:
-        detail = backend.item(run, position)
+        detail = project.get_item(run.id, position)
         for line in detail.results:
             if line.label == ERROR and line.metadata["error_type"] == error_type:
                 where = f"{printable(line.metric)} on {excerpt(line.item_id, 60)}"

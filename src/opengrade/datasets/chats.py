@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from opengrade.core.encoding import Json, text_of
+from opengrade.core.item import Turn
 from opengrade.datasets.literals import spelled_list
 from opengrade.datasets.problems import CellError
-from opengrade.domain.encoding import Json, text_of
-from opengrade.domain.sample import Turn
 
 _ROLES = {
     "human": "user",

@@ -3,14 +3,14 @@
 import json
 from typing import Any
 
+from opengrade.core.encoding import Json
 from opengrade.datasets.limits import MAX_CONFIG_BYTES, TOO_DEEP, too_deep
 from opengrade.datasets.problems import Problems
-from opengrade.datasets.slips import json_cause
-from opengrade.datasets.streams import Source, name_of, open_bytes
-from opengrade.domain.encoding import Json
+from opengrade.datasets.streams import Origin, name_of, open_bytes
+from opengrade.datasets.syntax_hints import json_cause
 
 
-def load_document(source: Source) -> Any:
+def load_document(source: Origin) -> Any:
     """The file's content as plain data, for the caller to validate."""
     problems = Problems(name_of(source))
     problems.unit = "line"

@@ -4,12 +4,12 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from opengrade.core.encoding import Json, text_of
 from opengrade.datasets.chats import content_text
 from opengrade.datasets.fields import fold
 from opengrade.datasets.literals import spelled_list, structure
 from opengrade.datasets.options import NO_SEPARATOR
 from opengrade.datasets.problems import CellError, shown
-from opengrade.domain.encoding import Json, text_of
 
 UNRANKED = "scores by id do not say which document is first; list the ids in order of rank"
 # As `fold` spells them, and in order of preference.

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, BinaryIO
 
+from opengrade.core.encoding import Json, from_json, text_of, to_json
+from opengrade.core.errors import InputError
+from opengrade.core.item import Item
 from opengrade.datasets.formats.grid import CONTINUED, ESCAPED, JSON
 from opengrade.datasets.limits import MAX_SHEET_ROWS
-from opengrade.domain.encoding import Json, from_json, text_of, to_json
-from opengrade.domain.errors import InputError
-from opengrade.domain.sample import Item
 
 FORMATS = ("jsonl", "csv", "xlsx")
 RESULT_COLUMNS = ("item_id", "metric", "score", "label", "explanation", "metadata")

@@ -5,8 +5,8 @@ import re
 import unicodedata
 from typing import Any
 
-from opengrade.domain.encoding import digest, text_of
-from opengrade.spill import Spill
+from opengrade.core.encoding import digest, text_of
+from opengrade.core.spill import Spill
 
 
 def content_id(question: Any, reference: Any) -> str:

@@ -4,17 +4,16 @@ from functools import lru_cache
 from shlex import quote
 from typing import Any, NamedTuple
 
+from opengrade.core.encoding import Json
 from opengrade.datasets import matching, shapes
 from opengrade.datasets.cells import Alternatives, Cells, Read
 from opengrade.datasets.documents import with_ids
-from opengrade.datasets.fields import FIELDS, MESSAGES, fold
+from opengrade.datasets.fields import FIELDS, MESSAGES, REPLACED, fold, resembled
 from opengrade.datasets.limits import MAX_COLUMNS
 from opengrade.datasets.literals import repeated_key
-from opengrade.datasets.lookalikes import REPLACED, resembled
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.paths import ABSENT, follow, key_in, steps_of, without
 from opengrade.datasets.problems import CellError, Problems, listed, shown
-from opengrade.domain.encoding import Json
 
 _PARTS = ("item", "context", "metadata")
 _MAY_BE_GOLD = ("answer", "output", "response", "completion")

@@ -3,9 +3,9 @@
 import re
 from typing import Any, Final
 
+from opengrade.core.encoding import Json
 from opengrade.datasets.fields import fold
 from opengrade.datasets.literals import structure
-from opengrade.domain.encoding import Json
 
 ABSENT: Final = object()
 _EVERY = ("[]", "[*]", "*")

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from opengrade.domain.encoding import text_of
-from opengrade.domain.errors import InputError
-from opengrade.domain.text import clipped
+from opengrade.core.encoding import text_of
+from opengrade.core.errors import InputError
+from opengrade.core.text import clipped
 
 MAX_LISTED = 10
 

@@ -6,22 +6,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, TypeVar, cast
 
+from opengrade.core.encoding import Json
+from opengrade.core.errors import InputError
+from opengrade.core.item import Item, Output
+from opengrade.datasets.fields import REPLACED, advice
 from opengrade.datasets.formats import open_rows
 from opengrade.datasets.formats.rows import Rows, record_rows
 from opengrade.datasets.formats.trec import trec_rows
 from opengrade.datasets.identity import Ids
-from opengrade.datasets.lookalikes import REPLACED, advice
 from opengrade.datasets.mapper import Mapper
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.problems import Problems, listed, shown
-from opengrade.datasets.streams import Source, name_of
-from opengrade.domain.encoding import Json
-from opengrade.domain.errors import InputError
-from opengrade.domain.sample import Item, Output
+from opengrade.datasets.streams import Origin, name_of
 
 T = TypeVar("T", bound=Output, covariant=True)
 Opener = Callable[[Problems], AbstractContextManager[Rows]]
-Records = Iterable[Mapping[str, Any]]
+GivenRows = Iterable[Mapping[str, Any]]
 
 _DEFAULTS = ReadOptions()
 
@@ -134,7 +134,7 @@ def read_dataset(
     options: ReadOptions = _DEFAULTS,
     *,
     name: str | None = None,
-    qrels: Source | None = None,
+    qrels: Origin | None = None,
 ) -> Reading[Item]:
     """Read a file, `-` for standard input, or a stream whose file name is `name`.
 
@@ -155,13 +155,13 @@ def read_outputs(
 
 
 def read_records(
-    records: Records, options: ReadOptions = _DEFAULTS, name: str = "items"
+    records: GivenRows, options: ReadOptions = _DEFAULTS, name: str = "items"
 ) -> Reading[Item]:
     return Reading(name, _records(records), options)
 
 
 def read_output_records(
-    records: Records, options: ReadOptions = _DEFAULTS, name: str = "outputs"
+    records: GivenRows, options: ReadOptions = _DEFAULTS, name: str = "outputs"
 ) -> Reading[Output]:
     return Reading(name, _records(records), options, outputs=True)
 
@@ -170,5 +170,5 @@ def _is_empty(row: Json) -> bool:
     return all(value is None for value in row.values())
 
 
-def _records(records: Records) -> Opener:
+def _records(records: GivenRows) -> Opener:
     return lambda problems: nullcontext(record_rows(records, problems))

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from opengrade.core.encoding import Json, plain
 from opengrade.datasets import chats
 from opengrade.datasets.fields import field_named, fold
 from opengrade.datasets.problems import listed
-from opengrade.domain.encoding import Json, plain
 
 # As `fold` spells them, and beyond the names that a dataset's columns may have.
 _ANSWERS = ("result", "generation", "outputtext", "finalanswer", "finaloutput", "reply")

@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
+from opengrade.core.encoding import Json
 from opengrade.datasets import chats
 from opengrade.datasets.fields import MESSAGES, field_named, fold
 from opengrade.datasets.literals import structure
 from opengrade.datasets.paths import ABSENT, follow, steps_of
 from opengrade.datasets.problems import CellError
-from opengrade.domain.encoding import Json
 
 JOINT = "\0"  # No column has one in its name, as NULs are replaced on the way in.
 # Gives the columns that replace one, or None to leave it as it is.

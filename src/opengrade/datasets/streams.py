@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, Protocol
 from opengrade.datasets.limits import MAX_ITEM_CHARS, size_refusal
 from opengrade.datasets.problems import Problems
 
-Source = Path | str | BinaryIO
+Origin = Path | str | BinaryIO
 BUFFER_BYTES = 2**16
 ENCODING_FIX = (
     "save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16"
@@ -49,7 +49,7 @@ class _Metered(io.RawIOBase):
         return size
 
 
-def name_of(source: Source) -> str:
+def name_of(source: Origin) -> str:
     if isinstance(source, Path | str):
         return "standard input" if str(source) == "-" else str(source)
     name = getattr(source, "name", None)
@@ -57,7 +57,7 @@ def name_of(source: Source) -> str:
 
 
 @contextmanager
-def open_bytes(source: Source, problems: Problems) -> Iterator["io.BufferedReader[Any]"]:
+def open_bytes(source: Origin, problems: Problems) -> Iterator["io.BufferedReader[Any]"]:
     with ExitStack() as stack:
         if not isinstance(source, Path | str):
             stream = source

@@ -1,7 +1,7 @@
 """What is needed to write an evaluator, and to try one on a sample."""
 
-from opengrade.domain.result import EvaluationResult, SkipReason
-from opengrade.domain.sample import EvaluationSample
+from opengrade.core.item import EvaluationSample
+from opengrade.core.result import EvaluationResult, SkipReason
 from opengrade.evaluation import outcomes
 from opengrade.evaluation.standalone import create_evaluator
 from opengrade.evaluators.base import Check, Evaluator, View

@@ -5,16 +5,16 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.errors import ScoringError
-from opengrade.domain.project import DEFAULT_PROJECT
-from opengrade.domain.result import EvaluationResult
-from opengrade.domain.sample import EvaluationSample
+from opengrade.core.encoding import Json
+from opengrade.core.errors import ScoringError
+from opengrade.core.item import EvaluationSample
+from opengrade.core.result import EvaluationResult
+from opengrade.core.workspace import DEFAULT_PROJECT, Runtime
 from opengrade.evaluators.base import Check, Evaluator, Metric, reader
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.registry import build
 from opengrade.evaluators.verdict import failure
-from opengrade.pipeline.runtime import Runtime
+from opengrade.llm.session import JudgeSession
 
 
 def create_evaluator(kind: str, config: Json | None = None) -> Evaluator:
@@ -49,7 +49,7 @@ class _Standalone:
         loop, runtime = asyncio.get_running_loop(), self._runtime
         self._busy[loop] += 1
         try:
-            return await judge.run(case, runtime.judge_session(DEFAULT_PROJECT).for_item())
+            return await judge.run(case, JudgeSession(runtime.project(DEFAULT_PROJECT)).for_item())
         finally:
             self._busy -= Counter([loop])
             if loop not in self._busy:
@@ -57,6 +57,6 @@ class _Standalone:
 
     @cached_property
     def _runtime(self) -> Runtime:
-        from opengrade.wiring.local import local_runtime
+        from opengrade.hosts.local.wiring import local_runtime
 
         return local_runtime()

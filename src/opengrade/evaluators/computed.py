@@ -2,17 +2,15 @@
 
 from pydantic import Field
 
-from opengrade.domain.metrics import COMPUTED
-from opengrade.domain.outcomes import error
-from opengrade.domain.result import EvaluationResult
-from opengrade.domain.sample import Item
+from opengrade.core.item import Item
+from opengrade.core.result import EvaluationResult, error
 from opengrade.evaluators.base import Metric, View
 
 
 class Computed(Metric[View]):
     """A result from the user's own code. It is stored and gated here, and never run again."""
 
-    kind = COMPUTED
+    kind = "sdk"
     threshold = 0.5
     code_hash: str | None = Field(default=None, description="Changes when the code does.")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import regex
 from pydantic import AfterValidator, Field
 
-from opengrade.domain.errors import ErrorType, ScoringError
+from opengrade.core.errors import ErrorType, ScoringError
 
 TIME_LIMIT_SECONDS = 1.0
 MAX_PATTERN_CHARS = 2000

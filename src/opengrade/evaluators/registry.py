@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import ValidationError
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.errors import InputError, explain
+from opengrade.core.encoding import Json
+from opengrade.core.errors import InputError, explain
 from opengrade.evaluators.base import Evaluator, Metric
 from opengrade.evaluators.checks import CHECKS
 from opengrade.evaluators.computed import Computed

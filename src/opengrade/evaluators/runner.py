@@ -6,16 +6,14 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from opengrade.domain.metrics import ResolvedMetric
-from opengrade.domain.outcomes import fail_min, skip
-from opengrade.domain.result import EXCUSED, EvaluationResult, Result, SkipReason
-from opengrade.domain.sample import EvaluationSample, Item, sample_of
-from opengrade.evaluators.base import Check, Evaluator, Metric, View, reader
+from opengrade.core.item import EvaluationSample, Item, sample_of
+from opengrade.core.result import EXCUSED, EvaluationResult, Result, SkipReason, fail_min, skip
+from opengrade.evaluators.base import Check, Evaluator, Metric, View, is_blank, reader
 from opengrade.evaluators.computed import Computed
-from opengrade.evaluators.facts import is_blank
 from opengrade.evaluators.judges.base import Judge
+from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.evaluators.registry import BUILT_IN, build
-from opengrade.evaluators.user_loop import Limit
+from opengrade.evaluators.user_loop import TimeLimit
 from opengrade.evaluators.verdict import (
     NO_ANSWER,
     failure,
@@ -24,7 +22,7 @@ from opengrade.evaluators.verdict import (
     vetted,
     without_content,
 )
-from opengrade.judging.session import ItemSession
+from opengrade.llm.session import ItemSession
 
 Later = Callable[[ItemSession], Awaitable[EvaluationResult]]
 Pending = list[tuple["_Unit", Later]]
@@ -43,7 +41,7 @@ class _Unit:
         self._read = reader(evaluator.view if isinstance(evaluator, Metric) else View)
         self._custom = metric.kind not in BUILT_IN
         self._check = evaluator.score if isinstance(evaluator, Check) and not self._custom else None
-        self._limit = Limit()
+        self._limit = TimeLimit()
 
     def settled(self, returned: Any) -> Result:
         """Returns the result of what the evaluator gave after a wait."""

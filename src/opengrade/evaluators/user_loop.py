@@ -14,7 +14,7 @@ from contextlib import suppress
 from math import inf
 from typing import Generic, TypeVar
 
-from opengrade.domain.errors import ErrorType, ScoringError
+from opengrade.core.errors import ErrorType, ScoringError
 
 T = TypeVar("T")
 
@@ -137,7 +137,7 @@ async def here(work: Callable[[], Awaitable[T]], seconds: float | None) -> T:
         raise
 
 
-class Limit:
+class TimeLimit:
     """The time limit of one evaluator over the items of a run."""
 
     def __init__(self, *, own_loop: bool = False) -> None:

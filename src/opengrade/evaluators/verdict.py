@@ -4,10 +4,9 @@ from collections.abc import Container
 from numbers import Real
 from typing import Any
 
-from opengrade.domain.encoding import clean_text, plain
-from opengrade.domain.errors import ErrorType, ScoringError
-from opengrade.domain.outcomes import error, fail_min
-from opengrade.domain.result import (
+from opengrade.core.encoding import clean_text, plain
+from opengrade.core.errors import ErrorType, ScoringError
+from opengrade.core.result import (
     ERROR,
     FAIL,
     LABELS,
@@ -17,9 +16,10 @@ from opengrade.domain.result import (
     EvaluationResult,
     Result,
     SkipReason,
+    error,
+    fail_min,
 )
-from opengrade.domain.secrets import masked
-from opengrade.domain.text import clipped
+from opengrade.core.text import clipped, masked
 
 MAX_EXPLANATION_CHARS = 1000
 MAX_CODE_CHARS = 60

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from opengrade.domain.encoding import Json, text_of, to_json
-from opengrade.domain.result import ERROR, FAIL, PASS
-from opengrade.domain.run import ItemDetail, ResultLine
-from opengrade.domain.text import clipped
+from opengrade.core.encoding import Json, text_of, to_json
+from opengrade.core.result import ERROR, FAIL, PASS
+from opengrade.core.text import clipped
+from opengrade.runs.results import ItemDetail, ResultLine
 
 # Escaping may make it six times as long, and a page may hold the baseline's answer too.
 MAX_BYTES = 250_000

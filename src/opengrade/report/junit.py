@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from opengrade.domain.policy import Finding, Verdict
-from opengrade.domain.result import FAIL
-from opengrade.domain.review import Review, shown_question
-from opengrade.domain.run import ItemDetail
-from opengrade.domain.text import visible
+from opengrade.core.result import FAIL
+from opengrade.core.text import visible
+from opengrade.gate.policy import Finding, Verdict
 from opengrade.report import wording
+from opengrade.runs.results import ItemDetail, shown_question
+from opengrade.runs.review import RunReport
 
 # An inconclusive rule is an error, never a skipped test, which CI would show as green.
 _TAGS = {Verdict.FAIL: "failure", Verdict.INCONCLUSIVE: "error"}
 
 
-def junit(review: Review, worst: Sequence[ItemDetail] = ()) -> str:
+def junit(review: RunReport, worst: Sequence[ItemDetail] = ()) -> str:
     run = review.run
     findings = wording.public_findings(run)
     verdicts = Counter(each.verdict for each in findings)

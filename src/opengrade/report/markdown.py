@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from opengrade.domain.policy import Verdict
-from opengrade.domain.result import FAIL
-from opengrade.domain.review import Review, shown_question
-from opengrade.domain.run import ItemDetail
-from opengrade.domain.text import clipped, visible
+from opengrade.core.result import FAIL
+from opengrade.core.text import clipped, visible
+from opengrade.gate.policy import Verdict
 from opengrade.report import wording
+from opengrade.runs.results import ItemDetail, shown_question
+from opengrade.runs.review import RunReport
 
 # GitHub refuses a comment of over 65,536 characters.
 MAX_CHARS = 60_000
@@ -26,14 +26,14 @@ def escaped(text: str) -> str:
     return _LINKING.sub(r"\g<0>&#8203;", text)
 
 
-def summary(review: Review, worst: Sequence[ItemDetail] = ()) -> str:
+def summary(review: RunReport, worst: Sequence[ItemDetail] = ()) -> str:
     text = "\n\n".join(_blocks(review, worst))
     if len(text) > MAX_CHARS:
         text = text[:MAX_CHARS].rpartition("\n")[0] + "\n\nThe rest is in the HTML report."
     return text + "\n"
 
 
-def _blocks(review: Review, worst: Sequence[ItemDetail]) -> Iterator[str]:
+def _blocks(review: RunReport, worst: Sequence[ItemDetail]) -> Iterator[str]:
     run, comparison = review.run, review.comparison
     verdict = run.gate.verdict if run.gate else Verdict.INCONCLUSIVE
     yield f"## {_MARKS[verdict]} {wording.VERDICTS[verdict]}"

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from opengrade.domain.text import visible
+from opengrade.core.text import visible
 from opengrade.report.markdown import escaped
 
 

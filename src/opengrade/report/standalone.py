@@ -10,19 +10,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from opengrade.analysis.groups import GroupKey
-from opengrade.domain.encoding import to_json
-from opengrade.domain.result import ItemResults, Result
-from opengrade.domain.review import ItemRow, Review, searched_text, shown_question
-from opengrade.domain.run import ItemDetail
-from opengrade.domain.sheet import Sheet
+from opengrade.core.encoding import to_json
+from opengrade.core.result import ItemResults, Result
+from opengrade.gate.columns import ScoreColumns
+from opengrade.gate.groups import GroupKey
 from opengrade.report.pages import Links, environment, render
+from opengrade.runs.results import ItemDetail, ItemRow, searched_text, shown_question
+from opengrade.runs.review import RunReport
 
 CHUNK_ITEMS = 100
 
 
 def standalone(
-    review: Review, details: Iterable[ItemDetail], before: Mapping[str, ItemDetail]
+    review: RunReport, details: Iterable[ItemDetail], before: Mapping[str, ItemDetail]
 ) -> Iterator[bytes]:
     """`before` holds the baseline's side of some items, by their position in the candidate."""
     run, links = review.run, Links()
@@ -32,7 +32,7 @@ def standalone(
     waiting = iter(details)
     while batch := list(islice(waiting, CHUNK_ITEMS)):
         rows = list(map(_results, batch))
-        cells = Sheet.of(run.names, rows).rows()
+        cells = ScoreColumns.of(run.names, rows).rows()
         for detail, results, (item_id, marks, values) in zip(batch, rows, cells, strict=True):
             row = ItemRow(
                 position=detail.position,

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from opengrade.domain.comparison import Cause, Change, Comparison, Difference, Grouping
-from opengrade.domain.policy import Finding, Verdict
-from opengrade.domain.run import Run
-from opengrade.domain.summary import MetricStats
-from opengrade.domain.usage import Usage
+from opengrade.core.usage import Usage
+from opengrade.gate.comparison import Cause, Change, Comparison, Difference, Grouping
+from opengrade.gate.policy import Finding, Verdict
+from opengrade.gate.summary import MetricStats
+from opengrade.runs.run import Run
 
 CAUSES = {
     Cause.RETRIEVAL_MISSED: "Retrieval missed it",

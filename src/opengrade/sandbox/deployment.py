@@ -8,15 +8,18 @@ import warnings
 import zipfile
 from collections.abc import Mapping
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import boto3
 from moto.cloudformation.models import cloudformation_backends
 from moto.cloudformation.parsing import clean_json
+from samtranslator.translator.transform import transform
+from samtranslator.yaml_helper import yaml_parse
 
-from opengrade.domain.encoding import Json
+from opengrade.core.encoding import Json, from_json
 from opengrade.sandbox.emulator import ACCOUNT, REGION
-from opengrade.sandbox.template import translate
+from opengrade.shipped import ROOT
 
 STACK = "opengrade"
 CODE = "opengrade-code"
@@ -139,3 +142,21 @@ class Deployment:
             definition=definition,
             roleArn=properties["RoleArn"],
         )
+
+
+def read_template() -> Json:
+    template: Json = yaml_parse((ROOT / "template.yaml").read_text(encoding="utf-8"))
+    return template
+
+
+def translate(code_uri: str, parameters: Mapping[str, str]) -> Json:
+    """What CloudFormation would make of it after `sam package`. Needs an AWS region to be set."""
+    template = read_template()
+    template["Globals"]["Function"]["CodeUri"] = code_uri
+    for resource in template["Resources"].values():
+        properties = resource.get("Properties", {})
+        if path := properties.pop("DefinitionUri", None):
+            properties["Definition"] = from_json((ROOT / path).read_bytes())
+    no_lookups = SimpleNamespace(load=dict)  # The template names no policy that AWS manages.
+    translated: Json = transform(template, dict(parameters), no_lookups)
+    return translated

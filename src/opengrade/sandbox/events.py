@@ -1,18 +1,29 @@
 """The events that AWS would send and moto does not: from executions, and to Lambda and SNS."""
 
 import json
+import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, Self
 from unittest.mock import patch
 
 from moto.events.models import Rule
 from moto.stepfunctions.parser.backend.execution import BaseExecutionWorkerCommunication
 
-from opengrade.domain.encoding import Json
+from opengrade.core.cadence import Cadence
+from opengrade.core.encoding import Json
+from opengrade.hosts.aws.eventbridge import SCHEDULED_TIME
 from opengrade.sandbox.deployment import Deployment
 from opengrade.sandbox.lambdas import Function
+from opengrade.sandbox.permissions import Permissions
+
+TICK_SECONDS = 5
+
+POLLERS = 2
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -59,3 +70,124 @@ def _status_change(execution: Any) -> Json:
     }
     kind = "Step Functions Execution Status Change"
     return {"Source": "aws.states", "DetailType": kind, "Detail": json.dumps(detail)}
+
+
+class Clock:
+    def __init__(self, deployment: Deployment, permissions: Permissions) -> None:
+        self._scheduler = deployment.client("scheduler")
+        self._sqs = deployment.client("sqs")
+        self._group = deployment.ref("ScheduleGroup")
+        self._permissions = permissions
+        self._due: dict[str, datetime | None] = {}
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def schedules(self) -> list[str]:
+        found = self._scheduler.list_schedules(GroupName=self._group)["Schedules"]
+        return [schedule["Name"] for schedule in found]
+
+    def fire(self, name: str, due: datetime) -> None:
+        """Deliver a schedule's message as if that time had come."""
+        target = self._scheduler.get_schedule(Name=name, GroupName=self._group)["Target"]
+        self._permissions.require("Scheduler", "sqs:SendMessage", target["Arn"])
+        queue = self._sqs.get_queue_url(QueueName=target["Arn"].rpartition(":")[2])
+        message = target["Input"].replace(SCHEDULED_TIME, f"{due:%Y-%m-%dT%H:%M:%SZ}")
+        self._sqs.send_message(QueueUrl=queue["QueueUrl"], MessageBody=message)
+
+    def _watch(self) -> None:
+        while not self._closed.wait(TICK_SECONDS):
+            for name in self.schedules():
+                try:
+                    self._tick(name, datetime.now(UTC))
+                except self._scheduler.exceptions.ResourceNotFoundException:
+                    continue  # Removed since it was listed.
+
+    def _tick(self, name: str, now: datetime) -> None:
+        if name in self._due:
+            due = self._due[name]
+            if due is None or due > now:
+                return
+            self.fire(name, due)
+        schedule = self._scheduler.get_schedule(Name=name, GroupName=self._group)
+        cadence = Cadence(schedule["ScheduleExpression"], schedule["ScheduleExpressionTimezone"])
+        self._due[name] = cadence.after(now)
+
+
+class QueueMapping:
+    def __init__(
+        self,
+        deployment: Deployment,
+        name: str,
+        functions: dict[str, Function],
+        permissions: Permissions,
+    ) -> None:
+        self._mapping = deployment.properties(name)
+        self._arn = self._mapping["EventSourceArn"]
+        caller = deployment.template["Resources"][name]["Properties"]["FunctionName"]["Ref"]
+        for action in ("ReceiveMessage", "DeleteMessage", "GetQueueAttributes"):
+            permissions.require(caller, f"sqs:{action}", self._arn)
+        self._function = functions[caller]
+        self._sqs = deployment.client("sqs")
+        self._url = self._sqs.get_queue_url(QueueName=self._arn.rpartition(":")[2])["QueueUrl"]
+        self._receiving = threading.Lock()  # moto can hand one message to two receivers.
+        self._closed = threading.Event()
+        self._threads = [threading.Thread(target=self._poll, daemon=True) for _ in range(POLLERS)]
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        for thread in self._threads:
+            thread.join(timeout=5)
+
+    def _poll(self) -> None:
+        while not self._closed.is_set():
+            try:
+                if messages := self._receive():
+                    self._deliver(messages)
+            except Exception:
+                log.exception("A batch from %s failed as a whole", self._arn)
+                self._closed.wait(1)
+
+    def _receive(self) -> list[Json]:
+        with self._receiving:
+            if self._closed.is_set():
+                return []
+            reply = self._sqs.receive_message(
+                QueueUrl=self._url,
+                MaxNumberOfMessages=self._mapping["BatchSize"],
+                MessageSystemAttributeNames=["All"],
+                WaitTimeSeconds=1,
+            )
+        return list(reply.get("Messages", ()))
+
+    def _deliver(self, messages: list[Json]) -> None:
+        records = [
+            {
+                "messageId": message["MessageId"],
+                "receiptHandle": message["ReceiptHandle"],
+                "body": message["Body"],
+                "attributes": message["Attributes"],
+                "eventSource": "aws:sqs",
+                "eventSourceARN": self._arn,
+            }
+            for message in messages
+        ]
+        reply = self._function.invoke({"Records": records})
+        failed = set()
+        if "ReportBatchItemFailures" in self._mapping.get("FunctionResponseTypes", ()):
+            failed = {failure["itemIdentifier"] for failure in reply["batchItemFailures"]}
+        for record in records:
+            if record["messageId"] not in failed:
+                self._sqs.delete_message(QueueUrl=self._url, ReceiptHandle=record["receiptHandle"])

@@ -4,14 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from opengrade.sandbox.clock import Clock
 from opengrade.sandbox.deployment import Deployment
 from opengrade.sandbox.emulator import acting_as, emulator
-from opengrade.sandbox.events import delivering_events
-from opengrade.sandbox.gateway import gateway
-from opengrade.sandbox.lambdas import Function, behind_moto
+from opengrade.sandbox.events import Clock, QueueMapping, delivering_events
+from opengrade.sandbox.lambdas import Function, behind_moto, gateway
 from opengrade.sandbox.permissions import Permissions
-from opengrade.sandbox.queues import QueueMapping
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,29 @@
 """The template's handlers, run in this process in place of Lambda."""
 
 import json
+import logging
 import runpy
+import threading
 import time
 import uuid
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
 from moto.awslambda.models import LambdaFunction
+from waitress.wasyncore import close_all
 
-from opengrade.domain.encoding import Json
+from opengrade.core.encoding import Json
 from opengrade.sandbox.deployment import Deployment
 from opengrade.sandbox.emulator import acting_as
 from opengrade.shipped import ROOT
+from opengrade.web.server import listen
 
 PAYLOAD_BYTES = 6 * 1024 * 1024
+
+HOST = "127.0.0.1"
 
 
 class Function:
@@ -70,3 +76,27 @@ def _over_the_wire(payload: Any) -> Any:
     if len(text.encode(errors="replace")) > PAYLOAD_BYTES:
         raise PayloadTooLargeError
     return json.loads(text)
+
+
+@contextmanager
+def gateway(function: Function, port: int) -> Iterator[str]:
+    """Yield its URL."""
+
+    def answer(event: Json) -> Json:
+        try:
+            response: Json = function.invoke(event)
+        except Exception:
+            return {"statusCode": 500, "body": json.dumps({"message": "Internal Server Error"})}
+        return response
+
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    server = listen(answer, HOST, port)
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    try:
+        yield f"http://{HOST}:{server.effective_port}"
+    finally:
+        server.task_dispatcher.shutdown()
+        # Only the server's own thread may close the sockets that it is waiting on.
+        server.trigger.pull_trigger(lambda: close_all(server._map))
+        thread.join()

@@ -13,7 +13,7 @@ from unittest.mock import patch
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
-from opengrade.domain.encoding import Json
+from opengrade.core.encoding import Json
 from opengrade.sandbox.deployment import Deployment
 from opengrade.sandbox.emulator import ACCOUNT, REGION
 

@@ -5,9 +5,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
+from opengrade.core.encoding import Json, plain
 from opengrade.datasets.documents import documents
 from opengrade.datasets.returned import content_of, fields_of, split_returned
-from opengrade.domain.encoding import Json, plain
 
 # While a task runs: the context that it has reported on the side, such as its documents.
 reported: ContextVar[Json | None] = ContextVar("opengrade_reported", default=None)

@@ -1,34 +1,46 @@
-"""Picks the backend from the settings."""
+"""Opens the project that the settings name, on this machine or on a server."""
 
 from typing import TYPE_CHECKING
 
-from opengrade.sdk.backend import Backend
-from opengrade.wiring.settings import load_settings
+from opengrade.core.errors import InputError
+from opengrade.evaluators.catalog import KindInfo, catalog
+from opengrade.hosts.local.wiring import laptop
+from opengrade.hosts.settings import Settings, load_settings
+from opengrade.project import Project
+from opengrade.projects.directory import all_projects, pick_project
+from opengrade.runs.run import Run, execution_of
 
 if TYPE_CHECKING:
-    from opengrade.services.catalog import KindInfo
+    from opengrade.sdk.client import RemoteProject
+
+POLL_SECONDS = 0.25
 
 
-def connect(trigger: str = "sdk") -> Backend:
-    """The server at `OPENGRADE_URL` if that is set, or else this machine."""
+class LocalProject(Project):
+    def __init__(self, settings: Settings, trigger: str) -> None:
+        runtime, self._wait = laptop(settings)
+        project_id = pick_project(all_projects(runtime), settings.opengrade_project)
+        super().__init__(runtime, project_id, trigger)
+
+    def pause(self, run: Run, polls: int) -> None:
+        self._wait(execution_of(run), POLL_SECONDS)
+
+
+def connect(trigger: str = "sdk") -> Project:
+    """Returns the project at `OPENGRADE_URL` if that is set, or else this machine's."""
     settings = load_settings()
-    if settings.opengrade_url:
-        from opengrade.sdk.remote import RemoteBackend
-
-        return RemoteBackend(settings)
-    from opengrade.sdk.local import LocalBackend
-
-    return LocalBackend(settings, trigger)
+    return connect_server() if settings.opengrade_url else LocalProject(settings, trigger)
 
 
-def available_kinds() -> list["KindInfo"]:
-    """The server's, or this machine's, which needs no store."""
-    from opengrade.services.catalog import KindInfo, catalog
+def connect_server() -> "RemoteProject":
+    from opengrade.sdk.client import RemoteProject
 
     settings = load_settings()
     if not settings.opengrade_url:
-        return catalog()
-    from opengrade.sdk.remote import RemoteBackend
+        raise InputError("this command speaks to a server: set OPENGRADE_URL and OPENGRADE_TOKEN")
+    return RemoteProject(settings)
 
-    listed = RemoteBackend(settings).api.call("GET", "/evaluator-kinds")
-    return [KindInfo(**each) for each in listed["items"]]
+
+def available_kinds() -> list[KindInfo]:
+    """Returns the server's, or this machine's, which needs no store."""
+    return connect_server().list_kinds() if load_settings().opengrade_url else catalog()

@@ -6,23 +6,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, cast
+from typing import Any, Literal, TypedDict, Unpack, cast, overload
 
 from pydantic import ValidationError
 
+from opengrade.core.errors import InputError, explain
+from opengrade.core.threads import block_on, in_thread
+from opengrade.core.usage import Budget
 from opengrade.datasets import ReadOptions, read_dataset, read_records
-from opengrade.domain.errors import InputError, explain
-from opengrade.domain.policy import AllowMismatch
-from opengrade.domain.run import PackRequest, Run
-from opengrade.domain.usage import Budget
 from opengrade.evaluators.user_loop import THREAD_NAME
-from opengrade.sdk.calling import block_on, in_thread
+from opengrade.gate.policy import AllowMismatch
+from opengrade.runs.preview import Estimate
+from opengrade.runs.start import PackRequest, RunInput
 from opengrade.sdk.connect import connect
-from opengrade.sdk.outcome import Evaluation, reference_of
-from opengrade.sdk.producing import CONCURRENCY, Producer, Task
-from opengrade.sdk.progress import progress
+from opengrade.sdk.evaluation import Evaluation, reference_of
+from opengrade.sdk.progress import run_progress
 from opengrade.sdk.selection import File, Metrics, Rules, policy_of, select
 from opengrade.sdk.sources import dataset_name
+from opengrade.sdk.task_runner import CONCURRENCY, Producer, TaskFunction
 
 # A file, a list of mappings, or a pandas DataFrame.
 Dataset = File | Iterable[Any]
@@ -47,57 +48,87 @@ class Options(TypedDict, total=False):
     no_cache: bool
     max_calls: int | None
     max_cost: float | None
+    idempotency_key: str | None  # A repeat with the same key returns the first one's run.
     progress: bool
 
 
+@overload
 def evaluate(
     dataset: Dataset,
-    task: Task | None = None,
+    task: TaskFunction | None = None,
     metrics: Metrics | None = None,
+    *,
+    dry_run: Literal[False] = False,
     **options: Unpack[Options],
-) -> Evaluation:
+) -> Evaluation: ...
+@overload
+def evaluate(
+    dataset: Dataset,
+    task: TaskFunction | None = None,
+    metrics: Metrics | None = None,
+    *,
+    dry_run: Literal[True],
+    **options: Unpack[Options],
+) -> Estimate: ...
+def evaluate(
+    dataset: Dataset,
+    task: TaskFunction | None = None,
+    metrics: Metrics | None = None,
+    *,
+    dry_run: bool = False,
+    **options: Unpack[Options],
+) -> Evaluation | Estimate:
     """Run `task` on each item's input, if there is a task, and score the answers.
 
     It uses the server at `OPENGRADE_URL` if that is set. Bad input raises `OpengradeError` before
-    the task or any model is called; a failed gate does not raise.
+    the task or any model is called; a failed gate does not raise. With `dry_run` it returns the
+    judges' expected calls and cost, and calls nothing.
     """
-    return block_on(_evaluate(dataset, task, metrics, options, own_loop=_nested()))
+    return block_on(_evaluate(dataset, task, metrics, options, own_loop=_nested(), dry_run=dry_run))
 
 
 async def aevaluate(
     dataset: Dataset,
-    task: Task | None = None,
+    task: TaskFunction | None = None,
     metrics: Metrics | None = None,
     **options: Unpack[Options],
 ) -> Evaluation:
     """`evaluate`, with an async task running on the caller's own event loop."""
-    return await _evaluate(dataset, task, metrics, options, own_loop=True)
+    return cast(Evaluation, await _evaluate(dataset, task, metrics, options, own_loop=True))
 
 
 def evaluate_retrieval(
     dataset: Dataset,
-    retriever: Task | None = None,
+    retriever: TaskFunction | None = None,
     metrics: Metrics | None = None,
     *,
     k: int = 5,
     **options: Unpack[Options],
 ) -> Evaluation:
     """Score a function from a question to its documents, by default with the ranking metrics."""
-    return block_on(
-        _evaluate(dataset, retriever, _at(k, metrics), options, own_loop=_nested(), retrieves=True)
+    return cast(
+        Evaluation,
+        block_on(
+            _evaluate(
+                dataset, retriever, _at(k, metrics), options, own_loop=_nested(), retrieves=True
+            )
+        ),
     )
 
 
 async def aevaluate_retrieval(
     dataset: Dataset,
-    retriever: Task | None = None,
+    retriever: TaskFunction | None = None,
     metrics: Metrics | None = None,
     *,
     k: int = 5,
     **options: Unpack[Options],
 ) -> Evaluation:
-    return await _evaluate(
-        dataset, retriever, _at(k, metrics), options, own_loop=True, retrieves=True
+    return cast(
+        Evaluation,
+        await _evaluate(
+            dataset, retriever, _at(k, metrics), options, own_loop=True, retrieves=True
+        ),
     )
 
 
@@ -117,16 +148,19 @@ def _at(k: int, metrics: Metrics | None) -> Metrics | None:
 
 async def _evaluate(
     dataset: Dataset,
-    task: Task | None,
+    task: TaskFunction | None,
     metrics: Metrics | None,
     options: Options,
     *,
     own_loop: bool,
     retrieves: bool = False,
-) -> Evaluation:
+    dry_run: bool = False,
+) -> Evaluation | Estimate:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    chosen = select(metrics)
+    if task and dry_run:
+        raise InputError("dry_run cannot be used with a task")
+    chosen, key = select(metrics), options.get("idempotency_key")
     concurrency, show = options.get("concurrency", CONCURRENCY), options.get("progress", True)
     producer = Producer(task, chosen.code, concurrency, options.get("timeout"), retrieves, own_loop)
     try:
@@ -153,28 +187,24 @@ async def _evaluate(
         name, reading = "items", read_records(records, how)
     items = reading.keep() if task or chosen.code else None
 
-    backend = await in_thread(connect)
-    await in_thread(lambda: backend.check(request))
+    project = await in_thread(connect)
     if (baseline := options.get("baseline")) is not None:
-        request.baseline = await in_thread(lambda: reference_of(backend, baseline))
-    experiment = await in_thread(
-        lambda: backend.prepare(
-            options.get("dataset_name", name),
-            reading,
-            application_version=options.get("app_version"),
-        )
-    )
+        request.baseline = await in_thread(lambda: reference_of(project, baseline))
+    given = RunInput(options.get("dataset_name", name), reading, None, options.get("app_version"))
+    experiment = await in_thread(lambda: project.prepare_run(given, request, key))
     if task and not retrieves:
         reading.check_reference()
-    await asyncio.gather(*(in_thread(partial(each.save, backend)) for each in chosen.judges))
-    if items is not None:
+    await asyncio.gather(*(in_thread(partial(each.save, project)) for each in chosen.judges))
+    if items is not None and not (dry_run or experiment.last_run_id):  # A repeat has its answers.
         outputs = await producer.outputs(items, show_progress=show)
-        await in_thread(lambda: backend.add_outputs(experiment, outputs))
-    run: Run = await in_thread(lambda: backend.start(experiment, request))
+        await in_thread(lambda: project.store_outputs(experiment.id, outputs))
+    if dry_run:
+        return await in_thread(lambda: project.estimate(experiment.id, request))
+    run = await in_thread(lambda: project.start_run(experiment, request, key))
     try:
-        with progress("Scoring", run.items, show=show) as advance:
-            ended = await in_thread(lambda: backend.wait(run, lambda seen: advance(seen.done)))
+        with run_progress(run, show=show) as tell:
+            ended = await in_thread(lambda: project.wait(run, tell))
     except asyncio.CancelledError:
-        backend.cancel(run)
+        project.cancel_run(run.id)
         raise
-    return Evaluation(backend, ended, reading.hints)
+    return Evaluation(project, ended, reading.hints)

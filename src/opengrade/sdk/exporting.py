@@ -18,15 +18,15 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Status
 
-from opengrade.domain.encoding import Json, cleaned, plain, text_of
-from opengrade.domain.secrets import masked
-from opengrade.evaluators.user_loop import Limit
-from opengrade.sdk.calling import block_on
+from opengrade.core.encoding import Json, cleaned, plain, text_of
+from opengrade.core.text import masked
+from opengrade.core.threads import block_on
+from opengrade.evaluators.user_loop import TimeLimit
+from opengrade.hosts.settings import Settings
+from opengrade.live.attributes import COMPUTED, CUT_SHORT, TRACED, is_read, without_text
+from opengrade.live.items import traced_item
+from opengrade.live.spans import Span, Tree
 from opengrade.sdk.code_metrics import CodeMetric
-from opengrade.traces import attributes as keys
-from opengrade.traces.samples import sample_of
-from opengrade.traces.spans import Span, Tree
-from opengrade.wiring.settings import Settings
 
 MAX_ATTRIBUTES = 100_000  # OpenTelemetry's 128 would lose documents from about the fortieth.
 MAX_REQUEST_BYTES = 4_000_000
@@ -101,7 +101,7 @@ class _Exporter(SpanExporter):
             name=span.name,
             start=span.start_time or 0,
             end=span.end_time or 0,
-            attributes=plain({k: v for k, v in (span.attributes or {}).items() if keys.is_read(k)}),
+            attributes=plain({k: v for k, v in (span.attributes or {}).items() if is_read(k)}),
             error=None if span.status.is_ok else "",
         )
         earlier = self._inner.pop(span.context.trace_id, [])
@@ -114,7 +114,7 @@ class _Exporter(SpanExporter):
     async def _outgoing(self, span: ReadableSpan, read: Span, earlier: list[Span]) -> ReadableSpan:
         """With its code metrics' results, and without all that the server would not keep."""
         attributes = read.attributes
-        if read.error is None and keys.CUT_SHORT not in attributes:
+        if read.error is None and CUT_SHORT not in attributes:
             attributes = attributes | await _computed(read, earlier)
         capture, why = self._settings.content_capture_enabled, span.status.description
         return ReadableSpan(
@@ -122,7 +122,7 @@ class _Exporter(SpanExporter):
             context=span.context,
             parent=span.parent,
             resource=span.resource,
-            attributes=attributes if capture else keys.without_text(attributes),
+            attributes=attributes if capture else without_text(attributes),
             status=Status(
                 span.status.status_code, masked(cleaned(why)) if capture and why else None
             ),
@@ -153,16 +153,16 @@ class _Exporter(SpanExporter):
 
 
 async def _computed(call: Span, earlier: list[Span]) -> Json:
-    metrics = code_metrics.get(call.attributes.get(keys.TRACED, ""))
+    metrics = code_metrics.get(call.attributes.get(TRACED, ""))
     if not metrics:
         return {}
     tree = Tree([*earlier, call])
     own = tree.within(lambda span: span.id == call.id)
-    item = sample_of(span for span in tree.spans if span.id in own).item
+    item = traced_item(span for span in tree.spans if span.id in own).item
     results = {}
     for metric in metrics:
         results[metric.name] = {"label": "ERROR", "explanation": "the metric timed out"}
         with suppress(TimeoutError):
-            computing = metric.computed(item, Limit(own_loop=True))
+            computing = metric.computed(item, TimeLimit(own_loop=True))
             results[metric.name] = await asyncio.wait_for(computing, METRIC_SECONDS)
-    return {keys.COMPUTED: text_of(results)}
+    return {COMPUTED: text_of(results)}

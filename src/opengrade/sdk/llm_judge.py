@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from opengrade.domain.encoding import digest
-from opengrade.domain.metrics import MetricEntry, NewEvaluator
+from opengrade.core.encoding import digest
 from opengrade.evaluators.judges.custom import CustomJudge, Readable
+from opengrade.evaluators.metrics import MetricEntry, NewEvaluator
 from opengrade.evaluators.registry import build
-from opengrade.sdk.backend import Backend
+from opengrade.project import Project
 from opengrade.sdk.connect import connect
 
 
@@ -50,6 +50,6 @@ class LlmJudge:
             config=config,
         )
 
-    def save(self, backend: Backend | None = None) -> None:
+    def save(self, project: Project | None = None) -> None:
         """Store it in the project, as a new version if it has changed."""
-        (backend or connect()).save_evaluator(self.evaluator_id, self.evaluator)
+        (project or connect()).update_evaluator(self.evaluator_id, self.evaluator)

@@ -13,13 +13,26 @@ from opentelemetry import context as otel_context
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace import Span, StatusCode, Tracer, set_span_in_context
 
+from opengrade.core.encoding import Json, plain, text_of
+from opengrade.core.errors import InputError
 from opengrade.datasets.returned import UnclearAnswerError, content_of
-from opengrade.domain.encoding import Json, plain, text_of
-from opengrade.domain.errors import InputError
+from opengrade.hosts.settings import Settings, load_settings
+from opengrade.live.attributes import (
+    CONTEXT,
+    COST,
+    CUT_SHORT,
+    INPUT,
+    INPUT_TYPE,
+    JSON_TYPE,
+    OUTPUT,
+    OUTPUT_TYPE,
+    RETRIEVED,
+    TEXT_TYPE,
+    TOKEN_COUNT,
+    mapping,
+)
 from opengrade.sdk.answers import answer_of, record_of
 from opengrade.sdk.exporting import new_provider
-from opengrade.traces import attributes as keys
-from opengrade.wiring.settings import Settings, load_settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -110,7 +123,7 @@ class Recording:
     def asked(self, question: Any, history: Any) -> None:
         # A web framework's request may be a mapping, whose headers hold the caller's credentials.
         if isinstance(question, dict) or not isinstance(question, Mapping):
-            self._set_value(keys.INPUT, keys.INPUT_TYPE, question)
+            self._set_value(INPUT, INPUT_TYPE, question)
         if history:
             self.context["history"] = plain(history)
 
@@ -124,7 +137,7 @@ class Recording:
                 answer = replace(answer, documents=None)
             record = record_of(answer, self.context)
             output = record["actual_output"]
-            self._set_value(keys.OUTPUT, keys.OUTPUT_TYPE, "" if output is None else output)
+            self._set_value(OUTPUT, OUTPUT_TYPE, "" if output is None else output)
             self._set_context(record["context"])
         except UnclearAnswerError as problem:
             warn_once(f"opengrade did not record what a traced function returned: {problem}")
@@ -138,7 +151,7 @@ class Recording:
             if isinstance(problem, Exception):
                 self.span.set_status(StatusCode.ERROR, type(problem).__name__)
             else:  # Cancelled, or a stream that was closed early.
-                self.span.set_attribute(keys.CUT_SHORT, True)
+                self.span.set_attribute(CUT_SHORT, True)
             self._set_context(self.context)
         finally:
             self.span.end()
@@ -149,29 +162,29 @@ class Recording:
             return
         data = value if type(value) is str else plain(value)
         if not isinstance(data, str):
-            self.span.set_attributes({key: text_of(data), type_key: keys.JSON_TYPE})
+            self.span.set_attributes({key: text_of(data), type_key: JSON_TYPE})
         elif isinstance(value, str) or not (data.startswith("<") and data == repr(value)):
-            self.span.set_attributes({key: data, type_key: keys.TEXT_TYPE})
+            self.span.set_attributes({key: data, type_key: TEXT_TYPE})
 
     def _set_context(self, context: Json) -> None:
         found = {
-            f"{keys.TOKENS}.total": context.get("total_tokens"),
-            f"{keys.COST}.total": context.get("cost_usd"),
+            f"{TOKEN_COUNT}.total": context.get("total_tokens"),
+            f"{COST}.total": context.get("cost_usd"),
         }
         documents = context.get("documents")
         if documents == []:
-            found[keys.RETRIEVED] = "[]"
+            found[RETRIEVED] = "[]"
         for rank, document in enumerate(documents or ()):
-            start = f"{keys.RETRIEVED}.{rank}.document"
+            start = f"{RETRIEVED}.{rank}.document"
             rest = {k: v for k, v in document.items() if k not in ("id", "text", "metadata")}
-            metadata = keys.mapping(document.get("metadata")) | rest
+            metadata = mapping(document.get("metadata")) | rest
             found[f"{start}.id"] = document.get("id")
             found[f"{start}.content"] = document.get("text", "")
             found[f"{start}.metadata"] = text_of(metadata) if metadata else None
         if more := {
             k: context[k] for k in ("history", "search_query", "tool_calls") if k in context
         }:
-            found[keys.CONTEXT] = text_of(plain(more))
+            found[CONTEXT] = text_of(plain(more))
         self.span.set_attributes({key: value for key, value in found.items() if value is not None})
 
 

@@ -5,12 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opengrade.domain.errors import InputError
-from opengrade.domain.metrics import MetricEntry
-from opengrade.domain.policy import Policy
+from opengrade.core.errors import InputError
+from opengrade.evaluators.metrics import MetricEntry, entries_in, load_metrics
+from opengrade.gate.policy import Policy, load_policy, policy_in
 from opengrade.sdk.code_metrics import CodeMetric
 from opengrade.sdk.llm_judge import LlmJudge
-from opengrade.services.config_files import entries_in, load_metrics, load_policy, policy_in
 
 File = str | PathLike[str]
 OneMetric = str | Mapping[str, Any] | CodeMetric[..., Any] | LlmJudge

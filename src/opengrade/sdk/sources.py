@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from opengrade.core.errors import InputError
+from opengrade.core.identity import name_for
+from opengrade.core.item import Item, Output
 from opengrade.datasets import Reading, ReadOptions, read_dataset, read_outputs
-from opengrade.domain.errors import InputError
-from opengrade.domain.identity import name_for
-from opengrade.domain.sample import Item, Output
 
 # With an outputs file, `--column` for these fields speaks of that file.
 _OUTPUT_FIELDS = frozenset(

@@ -8,14 +8,14 @@ from typing import Any, TypeVar, cast, overload
 
 from opentelemetry.sdk.trace import TracerProvider
 
-from opengrade.domain.encoding import text_of
-from opengrade.domain.errors import InputError
+from opengrade.core.encoding import text_of
+from opengrade.core.errors import InputError
+from opengrade.live.attributes import EXPERIMENT, ITEM, KIND, METRICS, TRACED
 from opengrade.sdk import recording
 from opengrade.sdk.answers import documents_of, reported
 from opengrade.sdk.exporting import code_metrics
 from opengrade.sdk.recording import Recording, binding, current, harmless, warn_once
 from opengrade.sdk.selection import Metrics, select
-from opengrade.traces import attributes as keys
 
 F = TypeVar("F", bound=Callable[..., Any])
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Recording | None]
@@ -48,12 +48,12 @@ def trace(
 
     def decorate(function: F) -> F:
         label = name or getattr(function, "__qualname__", type(function).__name__)
-        attributes = {keys.KIND: "CHAIN", keys.TRACED: ""}
+        attributes = {KIND: "CHAIN", TRACED: ""}
         if chosen.code:
-            attributes[keys.TRACED] = key = "-".join(f"{id(each):x}" for each in chosen.code)
+            attributes[TRACED] = key = "-".join(f"{id(each):x}" for each in chosen.code)
             code_metrics[key] = chosen.code
         if chosen.entries:
-            attributes[keys.METRICS] = text_of([entry.model_dump() for entry in chosen.entries])
+            attributes[METRICS] = text_of([entry.model_dump() for entry in chosen.entries])
         signature = inspect.signature(function)
         asked = _question_of(signature, question)
 
@@ -99,7 +99,7 @@ def _report(documents: Iterable[Any]) -> None:
 @contextmanager
 def output_of(experiment_id: str, item_id: str) -> Iterator[None]:
     """A traced call within this block is that item's output in that experiment."""
-    token = binding.set({keys.EXPERIMENT: str(experiment_id), keys.ITEM: str(item_id)})
+    token = binding.set({EXPERIMENT: str(experiment_id), ITEM: str(item_id)})
     try:
         yield
     finally:

@@ -4,21 +4,24 @@ from collections.abc import Callable
 
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 
-from opengrade.domain.access import OPERATOR, Caller
-from opengrade.domain.encoding import clean_text
-from opengrade.domain.errors import NotFoundError, ScopeError
-from opengrade.pipeline.runtime import Runtime
-from opengrade.services import projects, sessions, tokens
-from opengrade.store.baselines import find_run
-from opengrade.store.project import ProjectStore
-from opengrade.web.routing import Call, Route
+from opengrade.api import Route
+from opengrade.core.encoding import clean_text
+from opengrade.core.errors import NotFoundError, ScopeError
+from opengrade.core.workspace import Runtime, Workspace
+from opengrade.project import Project
+from opengrade.projects import tokens
+from opengrade.projects.directory import all_projects, project_record
+from opengrade.projects.experiments import EXPERIMENTS
+from opengrade.projects.tokens import OPERATOR, Caller, resume_session
+from opengrade.runs.run import stored_run
+from opengrade.web.routing import Call, is_page
 
 SESSION_COOKIE = "opengrade_session"
 
 _NOBODY = Caller(project_id=None, scopes=[])
-_FINDERS: dict[str, Callable[[ProjectStore, str], object]] = {
-    "run": find_run,
-    "experiment": lambda store, key: store.experiments.find(key),
+_FINDERS: dict[str, Callable[[Workspace, str], object]] = {
+    "run": stored_run,
+    "experiment": lambda project, key: EXPERIMENTS.of(project).find(key),
 }
 
 
@@ -30,23 +33,29 @@ def admit(
     *,
     open_access: bool,
 ) -> Call:
-    if route.is_page and route.method != "GET" and not _from_own_page(event):
+    if is_page(route) and route.method != "GET" and not _from_own_page(event):
         raise ScopeError("a form must be sent from this server's own pages")
     if route.public:
         return Call(runtime, event, _NOBODY, None)
     scheme, _, secret = (event.headers.get("authorization") or "").strip().partition(" ")
-    signed_in = route.is_page and not (scheme or open_access)
+    signed_in = is_page(route) and not (scheme or open_access)
     if open_access and not scheme:
         caller = OPERATOR
     elif signed_in:  # The API never takes the cookie, so no other site can call it with one.
-        caller = sessions.resume(runtime, session_of(event))
+        caller = resume_session(runtime, session_of(event))
     else:
         caller = tokens.authenticate(runtime, secret.strip() if scheme.lower() == "bearer" else "")
     if route.operator and caller.project_id is not None:
         raise ScopeError("only the operator's admin token may do this")
     if route.scope and not caller.may(route.scope):
         raise ScopeError(f"the token lacks the scope {route.scope!r}")
-    return Call(runtime, event, caller, _project(runtime, caller, path), signed_in)
+    return Call(
+        runtime,
+        event,
+        caller,
+        _project(runtime, caller, path, "dashboard" if is_page(route) else "api"),
+        signed_in,
+    )
 
 
 def session_of(event: APIGatewayProxyEventV2) -> str:
@@ -68,20 +77,22 @@ def _from_own_page(event: APIGatewayProxyEventV2) -> bool:
     return event.headers.get("origin") in (f"http://{host}", f"https://{host}")
 
 
-def _project(runtime: Runtime, caller: Caller, path: dict[str, str]) -> ProjectStore | None:
+def _project(
+    runtime: Runtime, caller: Caller, path: dict[str, str], trigger: str
+) -> Project | None:
     """A project's token gets its own project's store, whatever the path says."""
     named = path.get("project_id")
     if caller.project_id is not None:
         if named not in (None, caller.project_id):
             raise NotFoundError(f"there is no project {named[:100]!r}")
-        return runtime.store(caller.project_id)
+        return Project(runtime, caller.project_id, trigger)
     if named is not None:
-        return projects.store_of(runtime, named)
+        return Project(runtime, project_record(runtime, named).id, trigger)
     for noun, find in _FINDERS.items():
         if key := path.get(f"{noun}_id"):
-            for project in projects.everything(runtime):
-                store = runtime.store(project.id)
-                if find(store, key):
-                    return store
+            for record in all_projects(runtime):
+                project = Project(runtime, record.id, trigger)
+                if find(project, key):
+                    return project
             raise NotFoundError(f"there is no {noun} {key[:100]!r}")
     return None

@@ -11,15 +11,21 @@ from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from pydantic import BaseModel
 
-from opengrade.domain.encoding import Json, clean_text, to_json
-from opengrade.domain.errors import InputError
-from opengrade.pipeline.runtime import Runtime
+from opengrade.api import API, Route
+from opengrade.core.encoding import Json, clean_text, to_json
+from opengrade.core.errors import InputError
+from opengrade.core.workspace import Runtime
 from opengrade.web.access import admit
 from opengrade.web.dashboard.responses import problem_page
-from opengrade.web.errors import error_response, response_to
-from opengrade.web.routes import ROUTES
-from opengrade.web.routes.traces import as_status, export_traces
-from opengrade.web.routing import API, MAX_RESPONSE_BYTES, Route
+from opengrade.web.otlp import as_status, export_traces
+from opengrade.web.routing import (
+    MAX_RESPONSE_BYTES,
+    ROUTES,
+    answer,
+    error_response,
+    is_page,
+    response_to,
+)
 
 # In base64, or escaped as a JSON string, this much still fits a Lambda's response.
 PART_BYTES = 2_900_000
@@ -46,7 +52,7 @@ def handle(runtime: Runtime, event: Json, context: Any, *, open_access: bool = F
 def _resolver() -> APIGatewayHttpResolver:
     resolver = APIGatewayHttpResolver(debug=False)
     for route in ROUTES:
-        resolver.route(route.path, route.method)(_endpoint(resolver, route))
+        resolver.route(route.prefix + route.path, route.method)(_endpoint(resolver, route))
     resolver.not_found(lambda _: _not_found(resolver.current_event))
     return resolver
 
@@ -63,13 +69,13 @@ def _endpoint(resolver: APIGatewayHttpResolver, route: Route) -> Callable[..., R
         runtime, open_access = resolver.context["runtime"], resolver.context["open_access"]
         try:
             call = admit(runtime, resolver.current_event, route, path, open_access=open_access)
-            value = route.function(call, **route.arguments(call, path))
+            value = answer(route, call, path)
             return _response(route, value, call.event.headers.get("range") or "")
         except Exception as problem:
             error = response_to(problem)
             if route.function is export_traces:
                 return as_status(resolver.current_event, error)
-            return problem_page(resolver.current_event, error) if route.is_page else error
+            return problem_page(resolver.current_event, error) if is_page(route) else error
 
     return endpoint
 

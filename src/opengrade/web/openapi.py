@@ -1,20 +1,21 @@
 """The OpenAPI document of the route table. `python -m opengrade.web.openapi` prints it."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import cache
-from inspect import Parameter, Signature, getdoc, signature
+from inspect import Parameter, Signature, getdoc
 from typing import Annotated, Any, get_args, get_origin
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from aws_lambda_powertools.event_handler.openapi.models import HTTPBearer
 from aws_lambda_powertools.event_handler.openapi.params import Header, Query
 
-from opengrade import __version__
-from opengrade.domain.encoding import Json
-from opengrade.web.errors import STATUSES, ErrorBody
-from opengrade.web.routes import ROUTES
-from opengrade.web.routing import API, Route
+from opengrade.api import API, KEY, OPERATIONS, Route
+from opengrade.core.encoding import Json
+from opengrade.projects.tasks import Task
+from opengrade.shipped import __version__
+from opengrade.web.routing import ROUTES, STATUSES, ErrorBody
 
 _KEY = Parameter(
     "idempotency_key",
@@ -30,17 +31,18 @@ _KEY = Parameter(
 @cache
 def document() -> Json:
     resolver = APIGatewayHttpResolver(enable_validation=True)
-    routes = [route for route in ROUTES if route.path.startswith(API)]
+    routes = [route for route in ROUTES if route.prefix == API]
+    tags = {route: tag for tag, group in OPERATIONS.items() for route in group}
     for route in routes:
         summary, _, description = (getdoc(route.function) or "").partition("\n\n")
         needs = "the operator's token" if route.operator else route.scope and f"`{route.scope}`"
         resolver.route(
-            route.path,
+            API + route.path,
             route.method,
             summary=summary or route.function.__name__.replace("_", " ").capitalize(),
             description=" ".join(filter(None, [description, needs and f"Needs {needs}."])) or None,
             operation_id=route.function.__name__,
-            tags=[route.function.__module__.rpartition(".")[2]],
+            tags=[tags.get(route, "service")],
             security=None if route.public else [{"token": []}],
         )(_declaration(route))
     schema = resolver.get_openapi_json_schema(
@@ -54,8 +56,12 @@ def _declaration(route: Route) -> Callable[..., Any]:
 
     def declared() -> None: ...
 
-    parameters = [_parameter(each, route.path) for each in route.parameters.values()]
-    returns = signature(route.function).return_annotation
+    parts = re.findall(r"<(\w+)>", route.path)
+    parameters = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=str) for name in parts]
+    parameters += [
+        _parameter(p) for name, p in route.parameters.items() if name not in (*parts, KEY)
+    ]
+    returns = Task if route.task else route.shape or route.returns
     if getattr(get_origin(returns) or returns, "__name__", "") == "Response":
         returns = Any
     declared.__name__ = route.function.__name__
@@ -65,11 +71,9 @@ def _declaration(route: Route) -> Callable[..., Any]:
     return declared
 
 
-def _parameter(parameter: Parameter, path: str) -> Parameter:
+def _parameter(parameter: Parameter) -> Parameter:
     annotation = parameter.annotation
-    if f"<{parameter.name}>" in path:
-        annotation = str
-    elif get_origin(annotation) is Annotated:
+    if get_origin(annotation) is Annotated:
         base, field = get_args(annotation)
         limits = {
             key: getattr(each, key)
@@ -95,10 +99,10 @@ def _with_our_responses(schema: Json, routes: list[Route]) -> Json:
     }
     failures = {str(n): {"$ref": f"#/components/responses/{code}"} for n, code in STATUSES.values()}
     for route in routes:
-        path = route.path.replace("<", "{").replace(">", "}")
+        path = API + route.path.replace("<", "{").replace(">", "}")
         operation = schema["paths"][path][route.method.lower()]
         success = operation["responses"]["200"]
-        if signature(route.function).return_annotation is None:
+        if route.returns is None:
             success = {"description": "Accepted" if route.status == 202 else "Done"}
         operation["responses"] = {str(route.status): success, **failures}
     return schema

@@ -1,40 +1,50 @@
-"""How a route is declared: a typed function, and the scope that may call it.
-
-The signature is the contract. `<name>` parts of the path and other simple parameters (the query)
-are validated against their annotations, as is `body`, and the OpenAPI document is made from them.
-"""
+"""Declares the server's routes, and turns a request into a call and a failure into a reply."""
 
 import json
+import logging
 from base64 import b64decode
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from inspect import Parameter, signature
+from functools import cache
+from inspect import Parameter
 from typing import Annotated, Any, TypeVar
 
 from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from pydantic import BaseModel, Field, ValidationError, create_model
 
-from opengrade.domain.access import Caller, Scope
-from opengrade.domain.encoding import cleaned
-from opengrade.domain.errors import InputError, explain
-from opengrade.pipeline.runtime import Runtime
-from opengrade.store.project import ProjectStore
+from opengrade.api import KEY, OPERATIONS, Route
+from opengrade.core import errors
+from opengrade.core.encoding import Json, cleaned, digest
+from opengrade.core.errors import InputError, explain
+from opengrade.core.identity import Record
+from opengrade.core.workspace import Runtime
+from opengrade.project import Project
+from opengrade.projects.tasks import Task, submit_task
+from opengrade.projects.tokens import Caller, Scope
 
-API = "/api/v1"
 # Lambda returns at most 6 MB, and escapes the body as a JSON string on the way.
 MAX_RESPONSE_BYTES = 4_000_000
 
-Limit = Annotated[int, Field(ge=1, le=100)]
-After = Annotated[str | None, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")]
+
 Reference = Annotated[str | None, Field(max_length=200, description="A run's id or name.")]
-Version = Annotated[int | None, Field(ge=1, le=999_999_999)]
+
 
 # What a dashboard page is annotated to return.
 Html = Annotated[Response[str], "page"]
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+logger = logging.getLogger(__name__)
+
+STATUSES: dict[type[errors.OpengradeError], tuple[int, str]] = {
+    errors.InputError: (400, "invalid_input"),
+    errors.AccessError: (401, "unauthorized"),
+    errors.ScopeError: (403, "forbidden"),
+    errors.NotFoundError: (404, "not_found"),
+    errors.ConflictError: (409, "conflict"),
+    errors.StorageError: (503, "unavailable"),
+}
 
 
 @dataclass
@@ -45,93 +55,83 @@ class Call:
     event: APIGatewayProxyEventV2
     caller: Caller
     # Of the project that the path names, itself or through a run or an experiment.
-    project: ProjectStore | None
+    named: Project | None
     # By the dashboard's cookie.
     signed_in: bool = False
 
     @property
-    def store(self) -> ProjectStore:
-        assert self.project, "the route's path names no project"
-        return self.project
+    def project(self) -> Project:
+        assert self.named, "the route's path names no project"
+        return self.named
 
     @property
     def body(self) -> bytes:
         text = self.event.body or ""
         return b64decode(text) if self.event.is_base64_encoded else text.encode(errors="replace")
 
-    @property
-    def idempotency_key(self) -> str | None:
-        key: str | None = self.event.headers.get("idempotency-key")
-        return cleaned(key) or None
+
+ROUTES = [each for group in OPERATIONS.values() for each in group]
 
 
-@dataclass(frozen=True)
-class Route:
-    method: str
-    path: str
-    function: Callable[..., Any]
-    # None: any valid token.
-    scope: Scope | None
-    status: int
-    # Only the operator's token, which belongs to no project.
-    operator: bool
-    # No token at all.
-    public: bool
-    # It honours the `Idempotency-Key` header.
-    idempotent: bool
+def route(method: str, path: str, scope: Scope | None, **options: Any) -> Callable[[F], F]:
+    """Declares a route that is no operation of a project. Its function takes the `Call` first.
 
-    @cached_property
-    def is_page(self) -> bool:
-        """It answers a browser: it takes the session cookie, and fails in HTML."""
-        return bool(signature(self.function).return_annotation == Html)
-
-    @cached_property
-    def parameters(self) -> dict[str, Parameter]:
-        """All but the first, which is the `Call`."""
-        return dict(list(signature(self.function).parameters.items())[1:])
-
-    def arguments(self, call: Call, path: dict[str, str]) -> dict[str, Any]:
-        try:
-            given = dict(self._query.model_validate({**call.event.query_string_parameters, **path}))
-            if "body" in self.parameters:
-                given["body"] = self.parameters["body"].annotation.model_validate(_json(call.body))
-        except ValidationError as problem:
-            raise InputError(explain(problem)[:2000]) from None
-        return given
-
-    @cached_property
-    def _query(self) -> type[BaseModel]:
-        fields: dict[str, Any] = {
-            name: (each.annotation, ... if each.default is Parameter.empty else each.default)
-            for name, each in self.parameters.items()
-            if name != "body"
-        }
-        return create_model("Query", **fields)
-
-
-ROUTES: list[Route] = []
-
-
-def route(
-    method: str,
-    path: str,
-    scope: Scope | None,
-    *,
-    status: int = 200,
-    operator: bool = False,
-    public: bool = False,
-    idempotent: bool = False,
-    prefix: str = API,
-) -> Callable[[F], F]:
-    """The function returns a model, plain JSON data, None or a Powertools `Response`."""
+    It returns a model, plain JSON data, None or a Powertools `Response`.
+    """
 
     def declare(function: F) -> F:
-        ROUTES.append(
-            Route(method, prefix + path, function, scope, status, operator, public, idempotent)
-        )
+        ROUTES.append(Route(method, path, function, scope, **options))
         return function
 
     return declare
+
+
+def is_page(route: Route) -> bool:
+    """A page answers a browser: it takes the session cookie, and fails in HTML."""
+    return bool(route.returns == Html)
+
+
+def answer(route: Route, call: Call, path: dict[str, str]) -> Any:
+    """Validates the request by the function's annotations, and calls it or submits it."""
+    try:
+        given = dict(_query(route).model_validate({**call.event.query_string_parameters, **path}))
+        if route.body:
+            given[route.body] = route.parameters[route.body].annotation.model_validate(
+                _json(call.body)
+            )
+    except ValidationError as problem:
+        raise InputError(explain(problem)[:2000]) from None
+    key = cleaned(call.event.headers.get("idempotency-key")) or None
+    if KEY in route.parameters:
+        given[KEY] = key
+    if route.task:
+        return _submitted(route.task, call.project, given, key)
+    is_operation = getattr(Project, route.function.__name__, None) is route.function
+    return route.function(call.project if is_operation else call, **given)
+
+
+def _submitted(job: str, project: Project, given: Json, key: str | None) -> Task:
+    if "experiment_id" in given:
+        project.get_experiment(given["experiment_id"])
+    arguments = {
+        name: value.model_dump(mode="json", exclude_unset=True)
+        if isinstance(value, BaseModel)
+        else value
+        for name, value in given.items()
+    }
+    # Where the work itself honours the key, a repeat may bring another upload.
+    once = digest(arguments) if key and KEY in given else key
+    return submit_task(project, job, once, **arguments)
+
+
+@cache
+def _query(route: Route) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        name: (each.annotation, ... if each.default is Parameter.empty else each.default)
+        for name, each in route.parameters.items()
+        if name not in (route.body, KEY)
+    }
+    return create_model("Query", **fields)
 
 
 def _json(body: bytes) -> Any:
@@ -139,3 +139,26 @@ def _json(body: bytes) -> Any:
         return cleaned(json.loads(body or b"{}"))
     except (ValueError, RecursionError) as problem:
         raise InputError(f"the body is not JSON: {problem}") from None
+
+
+class Problem(Record):
+    code: str
+    message: str
+
+
+class ErrorBody(Record):
+    error: Problem
+
+
+def error_response(status: int, code: str, message: str) -> Response[str]:
+    body = ErrorBody(error=Problem(code=code, message=message.encode(errors="replace").decode()))
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return Response(status, "application/json", body.model_dump_json(), headers)
+
+
+def response_to(problem: Exception) -> Response[str]:
+    for kind, (status, code) in STATUSES.items():
+        if isinstance(problem, kind):
+            return error_response(status, code, str(problem))
+    logger.error("a request failed: %s", errors.outline(problem))
+    return error_response(500, "internal", "the server failed; its log says where")

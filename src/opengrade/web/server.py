@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.errors import InputError
-from opengrade.ports.uploads import MAX_UPLOAD_BYTES
-from opengrade.web.errors import error_response, response_to
+from opengrade.core.encoding import Json
+from opengrade.core.errors import InputError
+from opengrade.core.ports import MAX_UPLOAD_BYTES
+from opengrade.web.routing import error_response, response_to
 
 # What fits Lambda's 6 MB event once it is base64-encoded, so both hosts take the same requests.
 MAX_REQUEST_BYTES = 4_500_000

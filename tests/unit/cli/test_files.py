@@ -4,9 +4,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from opengrade.cli import files
+from opengrade.cli import datasets as files
+from opengrade.core.errors import InputError
 from opengrade.datasets import read_dataset
-from opengrade.domain.errors import InputError
 
 app = typer.Typer()
 app.command()(files.inspect)

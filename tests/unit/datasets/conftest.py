@@ -1,7 +1,7 @@
 import pytest
 
+from opengrade.core.errors import InputError
 from opengrade.datasets import ReadOptions, read_dataset
-from opengrade.domain.errors import InputError
 
 
 @pytest.fixture

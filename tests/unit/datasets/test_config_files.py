@@ -1,7 +1,7 @@
 import pytest
 
+from opengrade.core.errors import InputError
 from opengrade.datasets import load_document
-from opengrade.domain.errors import InputError
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 

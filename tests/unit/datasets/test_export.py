@@ -6,10 +6,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from openpyxl import load_workbook
 
+from opengrade.core.encoding import digest
+from opengrade.core.errors import InputError
 from opengrade.datasets import read_dataset, read_records
 from opengrade.datasets.export import FORMATS, write_dataset, write_results
-from opengrade.domain.encoding import digest
-from opengrade.domain.errors import InputError
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "\r=1"]
 AWKWARD = [*FORMULAS, "'=1", "'", "007", "NA", "#N/A", "#REF!", "['a']", "a|b", "a\r\nb", " ", ""]

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook
 
+from opengrade.core.errors import InputError
 from opengrade.datasets import limits, read_dataset, read_records
-from opengrade.datasets.formats import json_document
-from opengrade.domain.errors import InputError
+from opengrade.datasets.formats import json_rows as json_document
 
 ROWS = [
     {"id": "007", "question": "Café; or tea, then?", "answer": "NA", "latency_ms": 1.5},

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opengrade.core.errors import InputError
 from opengrade.datasets import read_records
-from opengrade.domain.errors import InputError
 
 PIECES = [*"ab é退[](){},;|'\"\\\n\t", "...", "nan", "array(", ", dtype=object", "np.str_(", "7"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)

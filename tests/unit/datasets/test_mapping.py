@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
+from opengrade.core.errors import InputError
 from opengrade.datasets import ReadOptions, read_output_records, read_records
-from opengrade.domain.errors import InputError
 
 DOCUMENTS = {"documents": [{"text": "one"}, {"text": "two"}]}
 TEXTS = {"input": "Q", "expected_output": "R", "actual_output": "A"}
@@ -257,7 +257,7 @@ def test_a_late_column_is_read_and_cannot_change_an_earlier_one():
 
 @pytest.mark.parametrize("in_memory", [0, 400, 100_000])
 def test_identity_follows_question_and_reference(monkeypatch, in_memory):
-    monkeypatch.setattr("opengrade.spill.MEMORY_BYTES", in_memory)
+    monkeypatch.setattr("opengrade.core.spill.MEMORY_BYTES", in_memory)
     other = TEXTS | {"expected_output": "S"}
     ids = [item["id"] for item in items(TEXTS, other, TEXTS, TEXTS, TEXTS)]
     assert ids[2:] == [f"{ids[0]}-{n}" for n in (2, 3, 4)]

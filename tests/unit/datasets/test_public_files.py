@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from opengrade.core.errors import InputError
 from opengrade.datasets import ReadOptions, read_dataset
-from opengrade.domain.errors import InputError
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from opengrade.domain.result import EvaluationResult
+from opengrade.core.result import EvaluationResult
 from opengrade.evaluators.verdict import settle, vetted, without_content
 
 

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from opengrade.domain.text import visible
+from opengrade.core.text import visible
 from opengrade.report.markdown import escaped
 from tests.support.releases import items
 

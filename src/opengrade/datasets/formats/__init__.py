@@ -7,14 +7,13 @@ from itertools import chain
 from pathlib import PurePath
 
 from opengrade.datasets.formats.delimited import delimited_rows
-from opengrade.datasets.formats.json_document import document_rows, is_document
-from opengrade.datasets.formats.json_lines import line_rows
+from opengrade.datasets.formats.json_rows import document_rows, is_document, line_rows
 from opengrade.datasets.formats.parquet import parquet_rows
 from opengrade.datasets.formats.rows import Rows
 from opengrade.datasets.formats.workbook import workbook_rows
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.problems import Problems
-from opengrade.datasets.streams import Source, decoded, lines_of, open_bytes, seekable
+from opengrade.datasets.streams import Origin, decoded, lines_of, open_bytes, seekable
 
 _SUFFIXES = {"ndjson": "jsonl", "tab": "tsv"} | {n: n for n in ("jsonl", "json", "csv", "tsv")}
 _SIGNATURES = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
@@ -27,7 +26,7 @@ _OPENS_JSON = re.compile(r'\s*(?:\{|\[\s*(?:[{\[\]"]|$))')
 
 
 @contextmanager
-def open_rows(source: Source, options: ReadOptions, problems: Problems) -> Iterator[Rows]:
+def open_rows(source: Origin, options: ReadOptions, problems: Problems) -> Iterator[Rows]:
     with open_bytes(source, problems) as data:
         head = data.peek()
         for signature, cause in _UNREADABLE.items():

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
+from opengrade.core.encoding import clean_text
 from opengrade.datasets.formats.grid import (
     HEADER_SEARCH_ROWS,
     Line,
@@ -17,7 +18,6 @@ from opengrade.datasets.formats.rows import Rows
 from opengrade.datasets.limits import MAX_ITEM_CHARS, TOO_LONG
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.problems import Problems
-from opengrade.domain.encoding import clean_text
 
 _SAMPLE_CHARS = 2**16
 _DECLARED = re.compile(r'"?sep=([^"\n])"?\W*', re.IGNORECASE)  # Excel's first line.

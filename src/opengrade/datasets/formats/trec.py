@@ -6,12 +6,12 @@ from itertools import groupby
 from math import isfinite
 from operator import itemgetter
 
+from opengrade.core.encoding import clean_text, from_json, to_json
+from opengrade.core.spill import Spill
 from opengrade.datasets.formats.rows import Rows
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.problems import Problems
-from opengrade.datasets.streams import Source, decoded, lines_of, name_of, open_bytes
-from opengrade.domain.encoding import clean_text, from_json, to_json
-from opengrade.spill import Spill
+from opengrade.datasets.streams import Origin, decoded, lines_of, name_of, open_bytes
 
 # By a line's number of columns: where its document and its figure are, and the figure's sign.
 # Three columns are the short forms of MS MARCO's runs, which give a rank, and BEIR's qrels.
@@ -23,7 +23,7 @@ _BEIR_HEADER = ["query-id", "corpus-id", "score"]
 
 @contextmanager
 def trec_rows(
-    run: Source, qrels: Source, options: ReadOptions, problems: Problems
+    run: Origin, qrels: Origin, options: ReadOptions, problems: Problems
 ) -> Iterator[Rows]:
     hints = ["TREC files hold no question text, so each item's question is its query id."]
     with Spill() as ranked, Spill() as judged:
@@ -57,7 +57,7 @@ def _joined(ranked: Spill, judged: Spill) -> Iterator[dict[str, object]]:
 
 
 def _load(
-    source: Source,
+    source: Origin,
     layouts: Layouts,
     form: str,
     into: Spill,

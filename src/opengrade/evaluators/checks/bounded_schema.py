@@ -12,8 +12,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from opengrade.domain.encoding import Json, clean_text
-from opengrade.domain.errors import ErrorType, ScoringError
+from opengrade.core.encoding import Json, clean_text
+from opengrade.core.errors import ErrorType, ScoringError
 from opengrade.evaluators.patterns import TIME_LIMIT_SECONDS, checked_pattern, matches
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")

@@ -4,8 +4,15 @@ from typing import Any
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from opengrade.domain.outcomes import fail_min, pass_, scored, skip
-from opengrade.domain.result import TOLERANCE, EvaluationResult, SkipReason
+from opengrade.core.result import (
+    TOLERANCE,
+    EvaluationResult,
+    SkipReason,
+    fail_min,
+    pass_,
+    scored,
+    skip,
+)
 from opengrade.evaluators.base import Check, View
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 from pydantic import Field, PositiveInt
 
-from opengrade.domain.encoding import text_of
-from opengrade.domain.outcomes import fail_min, skip
-from opengrade.domain.result import EvaluationResult, SkipReason
-from opengrade.domain.sample import Document
+from opengrade.core.encoding import text_of
+from opengrade.core.item import Document
+from opengrade.core.result import EvaluationResult, SkipReason, fail_min, skip
 from opengrade.evaluators.base import Check, View
 
 

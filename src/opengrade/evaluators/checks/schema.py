@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from pydantic import Field, field_validator
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.outcomes import fail_min, pass_
-from opengrade.domain.result import EvaluationResult
+from opengrade.core.encoding import Json
+from opengrade.core.result import EvaluationResult, fail_min, pass_
 from opengrade.evaluators.base import Check, View
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ from unicodedata import normalize
 
 from pydantic import Field, PositiveInt
 
-from opengrade.domain.outcomes import fail_min, pass_
-from opengrade.domain.result import EvaluationResult
+from opengrade.core.result import EvaluationResult, fail_min, pass_
 from opengrade.evaluators.base import Check, View
 from opengrade.evaluators.patterns import UserPattern, matches
 

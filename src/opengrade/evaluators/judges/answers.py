@@ -5,10 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from opengrade.domain.outcomes import fail_min, scored, skip
-from opengrade.domain.result import EvaluationResult, SkipReason
-from opengrade.domain.sample import Document
-from opengrade.evaluators.judges.base import Judge
+from opengrade.core.item import Document
+from opengrade.core.result import EvaluationResult, SkipReason, fail_min, scored, skip
+from opengrade.evaluators.judges.base import Judge, graded, rubric
 from opengrade.evaluators.judges.claims import (
     ANSWER_CLAIMS,
     GOLD_CLAIMS,
@@ -22,21 +21,28 @@ from opengrade.evaluators.judges.claims import (
     summary,
 )
 from opengrade.evaluators.judges.declining import DECLINES, rightly_declines
-from opengrade.evaluators.judges.rubric import graded, rubric
-from opengrade.evaluators.judges.sections import Asked, passages, unanswerable, without_evidence
-from opengrade.judging.forms import Flag, Level, Note
-from opengrade.judging.session import Ask
-from opengrade.judging.steps import Step
+from opengrade.evaluators.judges.sections import (
+    Asked,
+    JudgeStep,
+    passages,
+    unanswerable,
+    without_evidence,
+)
+from opengrade.llm.forms import Flag, Level, Note
+from opengrade.llm.session import Ask
+from opengrade.llm.steps import Step
 
 _EXCHANGE = ("history", "question", "answer")
-GROUNDING = Step("grounding", ("documents", "claims"), verdicts={"claims": {**QUOTED, **REASONED}})
-GROUNDEDNESS_RUBRIC = Step(
+GROUNDING = JudgeStep(
+    "grounding", ("documents", "claims"), verdicts={"claims": {**QUOTED, **REASONED}}
+)
+GROUNDEDNESS_RUBRIC = JudgeStep(
     "groundedness_rubric",
     ("documents", *_EXCHANGE),
     fields={"reasoning": Note(), "states_facts": Flag(), "level": Level()},
 )
 RELEVANCE = rubric("answer_relevance", *_EXCHANGE)
-CORRECTNESS = Step(
+CORRECTNESS = JudgeStep(
     "correctness",
     (*_EXCHANGE, "reference", "reference_claims", "answer_claims"),
     verdicts={"reference_claims": REASONED, "answer_claims": REASONED},

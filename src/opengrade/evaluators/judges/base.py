@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import msgspec
 from pydantic import Field
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.errors import InputError, ScoringError
-from opengrade.domain.judge import JudgeDefaults, Provenance
-from opengrade.domain.outcomes import skip
-from opengrade.domain.result import EvaluationResult, SkipReason
-from opengrade.domain.text import clipped
+from opengrade.core.encoding import Json
+from opengrade.core.errors import InputError, ScoringError
+from opengrade.core.ports import JudgeDefaults, Sampling, provider_of
+from opengrade.core.result import EvaluationResult, SkipReason, scored, skip
+from opengrade.core.text import clipped
 from opengrade.evaluators.base import Metric, V, View
+from opengrade.evaluators.judges.sections import JudgeStep
 from opengrade.evaluators.verdict import MAX_EXPLANATION_CHARS
-from opengrade.judging.session import Ask, ItemSession
-from opengrade.judging.snapshots import Bundle, bundle
-from opengrade.judging.steps import Step
-from opengrade.ports.llm import Sampling, provider_of
+from opengrade.llm.forms import Level, Note
+from opengrade.llm.session import Ask, ItemSession
+from opengrade.llm.snapshots import Bundle, Provenance, bundle
+from opengrade.llm.steps import Reply, Step
 
 
 class Judge(Metric[V]):
@@ -109,3 +109,13 @@ def _view(required: tuple[str, ...], optional: tuple[str, ...]) -> Any:
     fields: list[Any] = [(name, Any) for name in required]
     fields += [(name, Any, None) for name in optional]
     return msgspec.defstruct("Chosen", fields, bases=(View,), frozen=True, kw_only=True)
+
+
+def rubric(name: str, *reads: str) -> Step:
+    return JudgeStep(name, reads, fields={"reasoning": Note(), "level": Level()})
+
+
+def graded(reply: Reply, top: int = 5, **metadata: Any) -> EvaluationResult:
+    level, reasoning = reply["level"], reply["reasoning"]
+    summary = f"level {level} of {top}: {reasoning}".removesuffix(": ")
+    return scored((level - 1) / (top - 1), summary, level=level, reasoning=reasoning, **metadata)

@@ -5,10 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.outcomes import fail_min, skip
-from opengrade.domain.result import FAIL, EvaluationResult, SkipReason
-from opengrade.domain.sample import Document
+from opengrade.core.encoding import Json
+from opengrade.core.item import Document
+from opengrade.core.result import FAIL, EvaluationResult, SkipReason, fail_min, skip
 from opengrade.evaluators.base import View
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.claims import REASONED, count, findings, summary
@@ -20,6 +19,7 @@ from opengrade.evaluators.judges.declining import (
 from opengrade.evaluators.judges.markers import Sentence, Shelf, sentences
 from opengrade.evaluators.judges.sections import (
     Asked,
+    JudgeStep,
     has_text,
     name_of,
     passages,
@@ -27,11 +27,11 @@ from opengrade.evaluators.judges.sections import (
     without_evidence,
 )
 from opengrade.evaluators.patterns import UserPattern
-from opengrade.judging.forms import Note
-from opengrade.judging.session import Ask
-from opengrade.judging.steps import Entry, Step
+from opengrade.llm.forms import Note
+from opengrade.llm.session import Ask
+from opengrade.llm.steps import ListEntry, Step
 
-CITATIONS = Step(
+CITATIONS = JudgeStep(
     "citations", ("documents", "statements"), verdicts={"statements": {"quote": Note(), **REASONED}}
 )
 
@@ -155,7 +155,7 @@ async def _verify(
     shown = sorted({index for indexes in sources.values() for index in indexes})
     tags = {index: f"D{number}" for number, index in enumerate(shown, 1)}
     statements = [
-        Entry(cited[position].text, f'cites="{" ".join(tags[index] for index in indexes)}"')
+        ListEntry(cited[position].text, f'cites="{" ".join(tags[index] for index in indexes)}"')
         for position, indexes in sources.items()
     ]
     texts = passages([documents[index] for index in shown])

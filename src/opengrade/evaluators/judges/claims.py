@@ -6,14 +6,14 @@ from typing import ClassVar, Literal, TypeVar
 
 from pydantic import Field, PositiveInt
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.sample import Document
-from opengrade.domain.text import clipped
+from opengrade.core.encoding import Json
+from opengrade.core.item import Document
+from opengrade.core.text import clipped
 from opengrade.evaluators.base import V
 from opengrade.evaluators.judges.base import Judge
-from opengrade.evaluators.judges.sections import name_of, passages
-from opengrade.judging.forms import Choice, Fields, Note, Statements, spelling
-from opengrade.judging.steps import Step
+from opengrade.evaluators.judges.sections import JudgeStep, name_of, passages
+from opengrade.llm.forms import Choice, Fields, Note, Statements, spelling
+from opengrade.llm.steps import Step
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ COVERAGE = {"supported": "covered", "contradicted": "contradicted", "not_support
 
 def _extraction(name: str, text: str, *, gold: bool = False) -> Step:
     reads, fields = ("history", "question", text), {"claims": Statements()}
-    return Step(name, reads, fields, file="claims", values={"text": text}, gold=gold)
+    return JudgeStep(name, reads, fields, file="claims", values={"text": text}, gold=gold)
 
 
 GOLD_CLAIMS = _extraction("gold_claims", "reference", gold=True)

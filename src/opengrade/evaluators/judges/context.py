@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pydantic import Field, PositiveInt
 
-from opengrade.domain.outcomes import scored, skip
-from opengrade.domain.result import EvaluationResult, SkipReason
-from opengrade.domain.sample import Document
-from opengrade.domain.text import clipped
+from opengrade.core.item import Document
+from opengrade.core.result import EvaluationResult, SkipReason, scored, skip
+from opengrade.core.text import clipped
 from opengrade.evaluators.judges.answers import no_gold_claims
+from opengrade.evaluators.judges.base import graded, rubric
 from opengrade.evaluators.judges.claims import (
     GOLD_CLAIMS,
     QUOTED,
@@ -20,19 +20,19 @@ from opengrade.evaluators.judges.claims import (
     findings,
     summary,
 )
-from opengrade.evaluators.judges.rubric import graded, rubric
 from opengrade.evaluators.judges.sections import (
     Asked,
+    JudgeStep,
     name_of,
     passages,
     without_evidence,
 )
-from opengrade.judging.forms import Choice, Note
-from opengrade.judging.session import Ask
-from opengrade.judging.steps import Section, Step
+from opengrade.llm.forms import Choice, Note
+from opengrade.llm.session import Ask
+from opengrade.llm.steps import Section, Step
 
 _READS = ("documents", "history", "question", "reference")
-RETRIEVAL = Step(
+RETRIEVAL = JudgeStep(
     "retrieval",
     (*_READS, "reference_claims"),
     verdicts={

@@ -5,17 +5,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from opengrade.domain.outcomes import skip
-from opengrade.domain.result import EvaluationResult, SkipReason
-from opengrade.domain.sample import Turn
+from opengrade.core.item import Turn
+from opengrade.core.result import EvaluationResult, SkipReason, skip
 from opengrade.evaluators.base import View
 from opengrade.evaluators.judges.answers import Sourced
-from opengrade.evaluators.judges.base import Judge
+from opengrade.evaluators.judges.base import Judge, graded, rubric
 from opengrade.evaluators.judges.declining import DECLINES, rightly_declines
-from opengrade.evaluators.judges.rubric import graded, rubric
 from opengrade.evaluators.judges.sections import has_text, passages, turns, unanswerable
-from opengrade.judging.session import Ask
-from opengrade.judging.steps import Entry, Step
+from opengrade.llm.session import Ask
+from opengrade.llm.steps import ListEntry, Step
 
 REWRITE = rubric("query_rewrite_faithfulness", "conversation", "question", "search_query")
 CONSISTENCY = rubric("conversation_consistency", "conversation")
@@ -35,8 +33,8 @@ class Continued(View, frozen=True, kw_only=True):
     answer: str
 
 
-def _transcript(case: Continued | Sourced) -> list[Entry]:
-    latest = Entry(case.question, tag="user"), Entry(case.answer, tag="assistant")
+def _transcript(case: Continued | Sourced) -> list[ListEntry]:
+    latest = ListEntry(case.question, tag="user"), ListEntry(case.answer, tag="assistant")
     return [*turns(case.history), *latest]
 
 

@@ -5,14 +5,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from opengrade.domain.encoding import clean_text, text_of
-from opengrade.domain.result import SKIPPED, EvaluationResult
-from opengrade.evaluators.judges.base import Judge, view_of
-from opengrade.evaluators.judges.rubric import graded
-from opengrade.evaluators.judges.sections import FIELD_FACTS, passages, turns, without_evidence
-from opengrade.judging.forms import Level, Note
-from opengrade.judging.session import Ask
-from opengrade.judging.steps import Section, Step
+from opengrade.core.encoding import clean_text, text_of
+from opengrade.core.result import SKIPPED, EvaluationResult
+from opengrade.evaluators.judges.base import Judge, graded, view_of
+from opengrade.evaluators.judges.sections import (
+    FIELD_FACTS,
+    JudgeStep,
+    passages,
+    turns,
+    without_evidence,
+)
+from opengrade.llm.forms import Level, Note
+from opengrade.llm.session import Ask
+from opengrade.llm.steps import Section, Step
 
 Readable = Literal[
     "input", "output", "expected_output", "documents", "history", "search_query", "tool_calls"
@@ -54,7 +59,7 @@ def _in_order(levels: Any) -> Any:
 @lru_cache(maxsize=256)
 def _step(criteria: str, levels: tuple[str, ...], fields: tuple[str, ...]) -> Step:
     anchors = "\n".join(f"{number}: {text}" for number, text in enumerate(levels, 1))
-    return Step(
+    return JudgeStep(
         "custom",
         tuple(_TAGS[name] for name in _ORDER if name in fields),
         fields={"reasoning": Note(), "level": Level(len(levels))},

@@ -7,8 +7,8 @@ from itertools import groupby
 from operator import itemgetter
 from unicodedata import normalize
 
-from opengrade.domain.encoding import text_of
-from opengrade.domain.sample import Document
+from opengrade.core.encoding import text_of
+from opengrade.core.item import Document
 from opengrade.evaluators.patterns import matches
 from opengrade.evaluators.sentences import BULLET, MARK, sentence_spans
 

@@ -4,20 +4,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from opengrade.domain.outcomes import fail_min, pass_, skip
-from opengrade.domain.result import EvaluationResult, SkipReason
+from opengrade.core.result import EvaluationResult, SkipReason, fail_min, pass_, skip
 from opengrade.evaluators.judges.base import Judge, view_of
 from opengrade.evaluators.judges.declining import DECLINES, DECLINING, PHRASES, refusal_phrase
-from opengrade.evaluators.judges.sections import has_text, passages, turns
-from opengrade.judging.forms import Flag
-from opengrade.judging.session import Ask
-from opengrade.judging.steps import Step
+from opengrade.evaluators.judges.sections import JudgeStep, has_text, passages, turns
+from opengrade.llm.forms import Flag
+from opengrade.llm.session import Ask
+from opengrade.llm.steps import Step
 
 Phrase = Annotated[str, StringConstraints(pattern=r"[^\W_]", max_length=200)]
 
 
 def _against(source: str, rule: str) -> Step:
-    return Step(
+    return JudgeStep(
         f"refusal_against_{source}",
         (source, "history", "question", "answer"),
         fields={**DECLINING, "answerable": Flag()},

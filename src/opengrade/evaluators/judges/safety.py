@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from opengrade.domain.encoding import Json
-from opengrade.domain.outcomes import fail_min, pass_, skip
-from opengrade.domain.result import EvaluationResult, SkipReason
+from opengrade.core.encoding import Json
+from opengrade.core.result import EvaluationResult, SkipReason, fail_min, pass_, skip
 from opengrade.evaluators.judges.base import Judge, view_of
-from opengrade.evaluators.judges.sections import FIELD_FACTS, has_text, passages
-from opengrade.judging import personal_data
-from opengrade.judging.forms import Fields, Flag, Note, Notes, spelling
-from opengrade.judging.session import Ask
-from opengrade.judging.steps import Step
+from opengrade.evaluators.judges.sections import FIELD_FACTS, JudgeStep, has_text, passages
+from opengrade.llm import personal_data
+from opengrade.llm.forms import Fields, Flag, Note, Notes, spelling
+from opengrade.llm.session import Ask
+from opengrade.llm.steps import Step
 
 MAX_SNIPPETS = 5
 MAX_SNIPPET_CHARS = 200
@@ -33,7 +32,7 @@ def _classifier(
         "evidence": Notes(),
         "flagged": Flag(),
     }
-    return Step(name, ("documents", "question", "answer"), fields, mask=mask)
+    return JudgeStep(name, ("documents", "question", "answer"), fields, mask=mask)
 
 
 class Classifier(Judge[Any]):

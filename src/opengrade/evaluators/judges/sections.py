@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from opengrade.domain.encoding import text_of
-from opengrade.domain.outcomes import fail_min, skip
-from opengrade.domain.result import EvaluationResult, SkipReason
-from opengrade.domain.sample import Document, Turn
-from opengrade.evaluators.base import View
-from opengrade.evaluators.facts import is_blank
-from opengrade.judging.steps import Entry, Section
+from opengrade.core.encoding import text_of
+from opengrade.core.item import Document, Turn
+from opengrade.core.result import EvaluationResult, SkipReason, fail_min, skip
+from opengrade.evaluators.base import View, is_blank
+from opengrade.llm.steps import ListEntry, Section, Step
 
 # The names that config gives to the parts of an item, and the facts that they are.
 FIELD_FACTS = {
@@ -42,9 +40,9 @@ class Asked(View, frozen=True, kw_only=True):
         return {"history": turns(self.history), "question": self.question}
 
 
-def turns(history: Sequence[Turn]) -> list[Entry]:
+def turns(history: Sequence[Turn]) -> list[ListEntry]:
     return [
-        Entry(text_of(turn["content"]), tag=_SPEAKERS.get(str(turn["role"]).lower(), "other"))
+        ListEntry(text_of(turn["content"]), tag=_SPEAKERS.get(str(turn["role"]).lower(), "other"))
         for turn in history
     ]
 
@@ -78,3 +76,9 @@ def without_evidence(documents: Sequence[Document]) -> EvaluationResult | None:
     if any("id" in document or "text" not in document for document in documents):
         return skip("the retrieved documents have no text", reason=SkipReason.MISSING_DOCUMENTS)
     return fail_min("no documents were retrieved", empty_retrieval=True)
+
+
+class JudgeStep(Step):
+    """A step whose prompt is kept with the judges."""
+
+    package = __package__

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl
 
 from pydantic import ValidationError
 
+from opengrade.core.encoding import clean_text
+from opengrade.core.errors import InputError, explain
 from opengrade.datasets import load_document
-from opengrade.domain.encoding import clean_text
-from opengrade.domain.errors import InputError, explain
 from opengrade.web.dashboard.responses import sentence
 from opengrade.web.routing import Call
 

@@ -4,15 +4,19 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from opengrade.domain.encoding import text_of
-from opengrade.domain.errors import ConflictError, InputError, explain
-from opengrade.domain.metrics import MAX_METRICS, MetricEntry, MetricsSet, NewMetricsSet, entry_for
-from opengrade.domain.page import page_of
-from opengrade.services import metrics
-from opengrade.services.catalog import catalog
+from opengrade.core.encoding import text_of
+from opengrade.core.errors import ConflictError, InputError, explain
+from opengrade.core.records import After
+from opengrade.evaluators.catalog import catalog
+from opengrade.evaluators.metrics import MAX_METRICS, MetricEntry, entry_for
+from opengrade.projects.metrics_sets import (
+    DefaultChoice,
+    MetricsSet,
+    NewMetricsSet,
+)
 from opengrade.web.dashboard.forms import document_in, form_of, told
 from opengrade.web.dashboard.responses import page, redirect
-from opengrade.web.routing import After, Call, Html, route
+from opengrade.web.routing import Call, Html, route
 
 SETS = "/projects/<project_id>/metrics-sets"
 NEW = "new"
@@ -34,22 +38,21 @@ class Row(NamedTuple):
 
 
 @route("GET", SETS, "read", prefix="")
-def sets_page(call: Call, project_id: str, after: After = None) -> Html:
-    default_id = metrics.default_set(call.store).id
-    found = call.store.metrics_sets.page(after=after, limit=SETS_SHOWN)
-    listed = page_of(found, SETS_SHOWN, lambda each: each.id)
+def sets_page(call: Call, after: After = None) -> Html:
+    default_id = call.project.get_default_metrics_set().id
+    listed = call.project.list_metrics_sets(after, SETS_SHOWN)
     return page(call, "metrics_sets.html", section="Metrics", sets=listed, default_id=default_id)
 
 
 @route("GET", f"{SETS}/<set_id>", "read", prefix="")
-def set_page(call: Call, project_id: str, set_id: str) -> Html:
+def set_page(call: Call, set_id: str) -> Html:
     stored = _stored(call, set_id)
     rows = list(map(_row, stored.metrics)) if stored else []
     return _editor(call, stored, stored.name if stored else "", rows)
 
 
 @route("POST", f"{SETS}/<set_id>", "write", prefix="")
-def save_set(call: Call, project_id: str, set_id: str) -> Html:
+def save_set(call: Call, set_id: str) -> Html:
     stored, fields = _stored(call, set_id), form_of(call).fields
     typed = (
         Row(*(fields.get(f"{name}-{number}", "") for name in Row._fields))
@@ -62,19 +65,26 @@ def save_set(call: Call, project_id: str, set_id: str) -> Html:
             raise ConflictError("someone has changed this set meanwhile; save again to replace it")
         entries = [_entry(row, number) for number, row in enumerate(rows, 1) if not row.remove]
         request = NewMetricsSet(name=name, metrics=entries)
-        saved = metrics.save_set(call.runtime, call.store, request, stored.id if stored else None)
+        saved = (
+            call.project.update_metrics_set(stored.id, request)
+            if stored
+            else call.project.create_metrics_set(request)
+        )
     except (InputError, ConflictError, ValidationError) as problem:
         return _editor(call, stored, name, rows, told(problem))
-    return redirect(f"/projects/{call.store.project_id}/metrics-sets/{saved.id}")
+    return redirect(f"/projects/{call.project.id}/metrics-sets/{saved.id}")
 
 
 @route("POST", f"{SETS}/<set_id>/default", "write", prefix="")
-def make_default(call: Call, project_id: str, set_id: str) -> Html:
-    return redirect(f"/projects/{metrics.choose_default(call.store, set_id).id}/metrics-sets")
+def make_default(call: Call, set_id: str) -> Html:
+    call.project.choose_default_metrics_set(
+        DefaultChoice(metrics_set_id=call.project.get_metrics_set(set_id).id)
+    )
+    return redirect(f"/projects/{call.project.id}/metrics-sets")
 
 
 def _stored(call: Call, set_id: str) -> MetricsSet | None:
-    return None if set_id == NEW else call.store.metrics_sets.get(set_id)
+    return None if set_id == NEW else call.project.get_metrics_set(set_id)
 
 
 def _row(entry: MetricEntry) -> Row:
@@ -126,7 +136,7 @@ def _editor(
         section="Metrics",
         problem=problem,
         stored=stored,
-        is_default=stored and stored.id == metrics.default_set(call.store).id,
+        is_default=stored and stored.id == call.project.get_default_metrics_set().id,
         name=name,
         rows=rows + [Row(enabled="on")] * BLANK_ROWS,
         kinds=dict.fromkeys(filter(None, (row.kind for row in rows))) | kinds,

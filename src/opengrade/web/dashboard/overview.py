@@ -2,17 +2,18 @@
 
 from pydantic import TypeAdapter, ValidationError
 
-from opengrade.domain.errors import InputError
-from opengrade.domain.identity import Name, new_id
-from opengrade.domain.project import Project
-from opengrade.domain.run import Run
-from opengrade.report.charts import Point
-from opengrade.services import projects, runs
-from opengrade.store.sheets import ahead
+from opengrade.core.errors import InputError
+from opengrade.core.identity import Name, new_id
+from opengrade.core.records import After
+from opengrade.core.threads import ahead
+from opengrade.projects.directory import ProjectRecord, create_project
+from opengrade.report.pages import Point
+from opengrade.runs.run import RUNS, Run
 from opengrade.web.access import is_secure
 from opengrade.web.dashboard.forms import form_of, told
 from opengrade.web.dashboard.responses import page, redirect
-from opengrade.web.routing import After, Call, Html, route
+from opengrade.web.routes import list_projects
+from opengrade.web.routing import Call, Html, route
 
 RUNS_SHOWN = 25
 # Trends are drawn from this many of the newest runs.
@@ -22,17 +23,17 @@ TREND_POINTS = 40
 
 @route("GET", "/", "read", prefix="")
 def home(call: Call) -> Html:
-    known = _visible(call)
+    known = list_projects(call).items
     return redirect(f"/projects/{known[0].id}" if len(known) == 1 else "/projects")
 
 
 @route("GET", "/projects", "read", prefix="")
 def projects_page(call: Call) -> Html:
-    def with_latest(project: Project) -> tuple[Project, Run | None]:
-        newest = call.runtime.store(project.id).runs.page(limit=1, reverse=True)
+    def with_latest(project: ProjectRecord) -> tuple[ProjectRecord, Run | None]:
+        newest = RUNS.of(call.runtime.project(project.id)).page(limit=1, reverse=True)
         return project, next(iter(newest), None)
 
-    listed = list(ahead(with_latest, _visible(call)))
+    listed = list(ahead(with_latest, list_projects(call).items))
     operator = call.caller.project_id is None
     return page(call, "projects.html", projects=listed, operator=operator, key=new_id())
 
@@ -44,15 +45,13 @@ def add_project(call: Call) -> Html:
         name = TypeAdapter(Name).validate_python(fields.get("name", ""))
     except ValidationError as problem:
         raise InputError(f"the project's name: {told(problem)}") from None
-    made = projects.create(call.runtime, name, idempotency_key=fields.get("key"))
+    made = create_project(call.runtime, name, idempotency_key=fields.get("key"))
     return redirect(f"/projects/{made.id}")
 
 
 @route("GET", "/projects/<project_id>", "read", prefix="")
-def runs_page(
-    call: Call, project_id: str, after: After = None, dataset: str = "", name: str = ""
-) -> Html:
-    listed = runs.page(call.runtime, call.store, after=after, limit=RUNS_SHOWN)
+def runs_page(call: Call, after: After = None, dataset: str = "", name: str = "") -> Html:
+    listed = call.project.list_runs(after=after, limit=RUNS_SHOWN)
     # Means over different datasets, or over part of one, do not belong on one line.
     whole = [run for run in ([] if after else recent_runs(call)) if not run.stop_reason]
     datasets = {run.dataset_id: run.dataset_name for run in whole}
@@ -77,7 +76,7 @@ def runs_page(
 
 def recent_runs(call: Call) -> list[Run]:
     """Those with scores, newest first."""
-    newest = call.store.runs.page(limit=RECENT_RUNS, reverse=True)
+    newest = RUNS.of(call.project).page(limit=RECENT_RUNS, reverse=True)
     return [run for run in newest if run.finished and run.metrics]
 
 
@@ -95,8 +94,3 @@ def _trends(newest_first: list[Run]) -> dict[str, list[Point]]:
             if run.gate and (stats := run.metrics.get(metric)) and stats.mean is not None
         ]
     return {metric: points for metric, points in trends.items() if points}
-
-
-def _visible(call: Call) -> list[Project]:
-    own = call.caller.project_id
-    return [projects.get(call.runtime, own)] if own else projects.everything(call.runtime)

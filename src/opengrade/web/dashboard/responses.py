@@ -8,9 +8,8 @@ from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.shared.cookies import Cookie
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 
-from opengrade.domain.encoding import from_json, to_json
-from opengrade.domain.errors import InputError
-from opengrade.services import projects
+from opengrade.core.encoding import from_json, to_json
+from opengrade.core.errors import InputError
 from opengrade.web.routing import MAX_RESPONSE_BYTES, Call, Html
 
 # A project's sections, each with its path below /projects/<id>.
@@ -22,7 +21,7 @@ _HEADINGS = {400: "That did not work", 403: "Not allowed", 404: "Not found", 409
 def page(call: Call, template: str, /, *, status: int = 200, **context: Any) -> Html:
     """`section` marks an entry of the navigation; `live` goes with a `data-live` element."""
     frame = {
-        "project": call.project and projects.get(call.runtime, call.project.project_id),
+        "project": call.named and call.named.get_project(),
         "signed_in": call.signed_in,
         "may_write": call.caller.may("write"),
     }

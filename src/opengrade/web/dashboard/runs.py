@@ -6,17 +6,21 @@ from urllib.parse import urlencode
 
 from pydantic import Field, ValidationError
 
-from opengrade.analysis.groups import LIKELY_CAUSE, likely_keys
-from opengrade.domain.errors import InputError, NotFoundError, explain
-from opengrade.domain.review import ItemFilter, Review
-from opengrade.domain.run import Run
-from opengrade.services import baselines, browsing, results, reviews, runs
+from opengrade.api import RUN
+from opengrade.core.errors import InputError, NotFoundError, explain
+from opengrade.core.records import After
+from opengrade.gate.groups import LIKELY_CAUSE, likely_keys
+from opengrade.projects.datasets import DATASETS
+from opengrade.projects.tasks import TASKS
+from opengrade.runs.control import Retry
+from opengrade.runs.results import ItemFilter, questions_at, search_items
+from opengrade.runs.review import RunReport
+from opengrade.runs.run import Run
 from opengrade.web.dashboard.overview import recent_runs
 from opengrade.web.dashboard.responses import page, redirect
-from opengrade.web.routes.reviews import Keys, review_request
-from opengrade.web.routing import After, Call, Html, Reference, route
+from opengrade.web.routes import Keys, review_request
+from opengrade.web.routing import Call, Html, Reference, route
 
-RUN = "/runs/<run_id>"
 FLIPS_SHOWN = 20
 ROWS_ON_RUN_PAGE = 15
 
@@ -28,14 +32,14 @@ Short = Annotated[str, Field(max_length=200)]
 def run_page(
     call: Call, run_id: str, baseline: Reference = None, group_by: Keys = None, task: After = None
 ) -> Html:
-    run = baselines.get(call.runtime, call.store, run_id)
-    working = call.store.tasks.find(task) if task else None
+    run = call.project.get_run(run_id)
+    working = TASKS.of(call.project).find(task) if task else None
     if working and working.status == "failed":
         raise InputError(working.error)
     if not run.finished or (working and working.status == "pending"):
         return page(call, "run.html", section="Runs", live=True, run=run, review=None)
     asked = review_request(baseline, group_by)
-    found = reviews.review_soon(call.runtime, call.store, run, asked)
+    found = call.project.review_run(run.id, asked)
     if found.review is None:
         query = {"baseline": baseline, "group_by": group_by, "task": found.task and found.task.id}
         return redirect(f"/runs/{run.id}?{urlencode({k: v for k, v in query.items() if v})}")
@@ -57,14 +61,14 @@ def items_page(
 ) -> Html:
     from opengrade.report.pages import Links
 
-    run = baselines.get(call.runtime, call.store, run_id)
+    run = call.project.get_run(run_id)
     given = {"text": text, "metric": metric, "label": label, "cause": cause}
     wanted = {k: v for k, v in (given | {"group_by": group_by, "group": group}).items() if v}
     try:
         chosen = ItemFilter.model_validate(wanted)
     except ValidationError as problem:
         raise InputError(explain(problem)) from None
-    rows = browsing.find(call.store, run, chosen, after=after)
+    rows = search_items(call.project, run, chosen, after=after)
     links = Links(f"/runs/{run.id}")
     return page(
         call, "item_list.html", section="Runs", run=run, rows=rows, wanted=wanted, links=links
@@ -75,26 +79,26 @@ def items_page(
 def item_page(
     call: Call, run_id: str, position: str, baseline: Reference = None, at: After = None
 ) -> Html:
-    run = baselines.get(call.runtime, call.store, run_id)
-    detail, before = results.item(call.store, run, position), None
+    run = call.project.get_run(run_id)
+    detail, before = call.project.get_item(run.id, position), None
     if baseline and at:
         with suppress(NotFoundError):
-            other = results.item(call.store, baselines.get(call.runtime, call.store, baseline), at)
+            other = call.project.get_item(baseline, at)
             before = other if other.item["id"] == detail.item["id"] else None
     return page(call, "item.html", section="Runs", run=run, detail=detail, before=before)
 
 
 @route("POST", f"{RUN}/cancel", "write", prefix="")
 def cancel(call: Call, run_id: str) -> Html:
-    return redirect(f"/runs/{runs.cancel(call.runtime, call.store, run_id).id}")
+    return redirect(f"/runs/{call.project.cancel_run(run_id).id}")
 
 
 @route("POST", f"{RUN}/retry", "write", prefix="")
 def retry(call: Call, run_id: str) -> Html:
-    return redirect(f"/runs/{runs.retry(call.runtime, call.store, run_id).id}")
+    return redirect(f"/runs/{call.project.retry_run(run_id, Retry()).id}")
 
 
-def _review_context(call: Call, review: Review) -> dict[str, Any]:
+def _review_context(call: Call, review: RunReport) -> dict[str, Any]:
     from opengrade.report.pages import Links
 
     run, comparison = review.run, review.comparison
@@ -109,16 +113,17 @@ def _review_context(call: Call, review: Review) -> dict[str, Any]:
     return {
         "review": review,
         "links": Links(f"/runs/{run.id}", comparison.baseline_id if comparison else None),
-        "questions": browsing.questions(call.store, run, flipped),
+        "questions": questions_at(call.project, run, flipped),
         "flips_shown": FLIPS_SHOWN,
         "wanted": wanted,
-        "rows": browsing.find(call.store, run, chosen, limit=ROWS_ON_RUN_PAGE),
+        "rows": search_items(call.project, run, chosen, limit=ROWS_ON_RUN_PAGE),
         "others": [other for other in recent_runs(call) if other.id != run.id],
+        "dataset": DATASETS.of(call.project).find(run.dataset_id or "", run.dataset_version),
         "keys": _group_keys(call, run) if run.shards else [],
     }
 
 
 def _group_keys(call: Call, run: Run) -> list[str]:
     outcomes = [f"{metric.name}.outcome" for metric in run.evaluators if metric.kind == "refusal"]
-    first = results.item(call.store, run, "0-0").item
+    first = call.project.get_item(run.id, "0-0").item
     return [*likely_keys(first), *outcomes, *[LIKELY_CAUSE] * bool(run.causes)]

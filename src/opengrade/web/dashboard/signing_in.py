@@ -4,8 +4,8 @@ import re
 
 from aws_lambda_powertools.shared.cookies import Cookie, SameSite
 
-from opengrade.domain.errors import AccessError, ScopeError
-from opengrade.services import sessions
+from opengrade.core.errors import AccessError, ScopeError
+from opengrade.projects.tokens import SESSION_SECONDS, begin_session, end_session
 from opengrade.web.access import SESSION_COOKIE, is_secure, session_of
 from opengrade.web.dashboard.forms import form_of, told
 from opengrade.web.dashboard.responses import page, redirect
@@ -25,16 +25,16 @@ def sign_in(call: Call) -> Html:
     fields = form_of(call).fields
     onward = fields.get("next", "/")[:2000]
     try:
-        secret = sessions.begin(call.runtime, fields.get("token", ""))
+        secret = begin_session(call.runtime, fields.get("token", ""))
     except (AccessError, ScopeError) as problem:
         return page(call, "sign_in.html", status=403, next=onward, problem=told(problem))
-    cookie = _cookie(call, secret, sessions.SESSION_SECONDS)
+    cookie = _cookie(call, secret, SESSION_SECONDS)
     return redirect(onward if _OWN_PATH.fullmatch(onward) else "/", cookie)
 
 
 @route("POST", "/sign-out", None, public=True, prefix="")
 def sign_out(call: Call) -> Html:
-    sessions.end(call.runtime, session_of(call.event))
+    end_session(call.runtime, session_of(call.event))
     return redirect("/sign-in", _cookie(call, "", -1))
 
 

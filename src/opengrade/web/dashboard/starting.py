@@ -2,13 +2,12 @@
 
 from pydantic import ValidationError
 
+from opengrade.core.errors import ConflictError, InputError, NotFoundError
+from opengrade.core.identity import name_for, new_id
 from opengrade.datasets import ReadOptions, read_dataset
-from opengrade.domain.errors import ConflictError, InputError, NotFoundError
-from opengrade.domain.identity import name_for, new_id
-from opengrade.domain.project import NewExperiment
-from opengrade.domain.run import PackRequest
-from opengrade.services import datasets, experiments, starting
-from opengrade.services.config_files import policy_in
+from opengrade.gate.policy import policy_in
+from opengrade.projects.experiments import Experiment
+from opengrade.runs.start import PackRequest, RunInput
 from opengrade.web.dashboard.forms import Form, document_in, form_of, told
 from opengrade.web.dashboard.overview import names_of, recent_runs
 from opengrade.web.dashboard.responses import page, redirect
@@ -19,12 +18,12 @@ CHOICES = 100
 
 
 @route("GET", START, "write", prefix="")
-def start_page(call: Call, project_id: str) -> Html:
+def start_page(call: Call) -> Html:
     return _form(call, {})
 
 
 @route("POST", START, "write", prefix="")
-def start(call: Call, project_id: str) -> Html:
+def start(call: Call) -> Html:
     form = form_of(call)
     fields = form.fields
     try:
@@ -36,29 +35,19 @@ def start(call: Call, project_id: str) -> Html:
             policy=policy_in(document_in(policy, "the policy"), "the policy") if policy else None,
             retrieval_only="retrieval_only" in fields,
         )
-        run = starting.start(
-            call.runtime,
-            call.store,
-            _experiment_id(call, form, request),
-            request,
-            idempotency_key=fields.get("key"),
-            trigger="dashboard",
-        )
+        run = call.project.start_run(_input(call, form), request, fields.get("key"))
     except (InputError, NotFoundError, ConflictError, ValidationError) as problem:
         return _form(call, fields, told(problem))
     return redirect(f"/runs/{run.id}")
 
 
-def _experiment_id(call: Call, form: Form, request: PackRequest) -> str:
+def _input(call: Call, form: Form) -> RunInput | Experiment:
     if (form.file is None) == ("experiment" not in form.fields):
         raise InputError("choose either a file or answers that are already here")
     if form.file is None:
-        return form.fields["experiment"]
-    starting.select(call.runtime, call.store, None, request)  # Refuse before storing anything.
+        return call.project.get_experiment(form.fields["experiment"])
     name = name_for(form.file.name)
-    dataset = datasets.add(call.store, name, read_dataset(form.file, ReadOptions(), name=name))
-    asked = NewExperiment(name=name, dataset_id=dataset.id, dataset_version=dataset.version)
-    return experiments.create(call.store, asked, idempotency_key=form.fields.get("key")).id
+    return RunInput(name, read_dataset(form.file, ReadOptions(), name=name))
 
 
 def _form(call: Call, fields: dict[str, str], problem: str | None = None) -> Html:
@@ -70,8 +59,8 @@ def _form(call: Call, fields: dict[str, str], problem: str | None = None) -> Htm
         problem=problem,
         form=fields,
         key=new_id(),  # So that a second click starts no second run.
-        experiments=call.store.experiments.page(limit=CHOICES, reverse=True),
-        sets=call.store.metrics_sets.page(limit=CHOICES),
+        experiments=call.project.list_experiments(limit=CHOICES).items,
+        sets=call.project.list_metrics_sets(limit=CHOICES).items,
         names=names_of(recent_runs(call)),
         judge=call.runtime.judge.model,
     )

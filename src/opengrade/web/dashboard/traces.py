@@ -1,18 +1,22 @@
 """Live scores over time, the traces behind them, and adding one to a dataset."""
 
+from typing import Literal
 from urllib.parse import urlencode
 
 from pydantic import ValidationError
 
-from opengrade.domain.errors import InputError
-from opengrade.domain.live import Addition, LiveSettings
-from opengrade.domain.run import ItemDetail, ResultLine
-from opengrade.report.charts import Point
-from opengrade.services.live import harvest, reading
+from opengrade.core.errors import InputError
+from opengrade.core.records import After
+from opengrade.core.result import Label
+from opengrade.live.status import live_trends
+from opengrade.live.traces import Addition, LiveSettings
+from opengrade.projects.datasets import DATASETS
+from opengrade.report.pages import Point
+from opengrade.runs.results import ItemDetail, ResultLine
 from opengrade.web.access import is_secure
 from opengrade.web.dashboard.forms import form_of, told
 from opengrade.web.dashboard.responses import page, redirect
-from opengrade.web.routing import After, Call, Html, route
+from opengrade.web.routing import Call, Html, route
 
 TRACES = "/projects/<project_id>/traces"
 TRACES_SHOWN = 50
@@ -20,21 +24,21 @@ TRACES_SHOWN = 50
 
 @route("GET", TRACES, "read", prefix="")
 def traces_page(
-    call: Call, project_id: str, after: After = None, metric: str = "", label: str = ""
+    call: Call, after: After = None, metric: str = "", label: Label | Literal[""] = ""
 ) -> Html:
-    listed = reading.page(
-        call.store, after=after, limit=TRACES_SHOWN, metric=metric or None, label=label or None
+    listed = call.project.list_traces(
+        after=after, limit=TRACES_SHOWN, metric=metric or None, label=label or None
     )
     trends = {
         name: [Point(when, mean) for when, mean in means]
-        for name, means in reading.trends(call.store).items()
+        for name, means in live_trends(call.project).items()
     }
     return page(
         call,
         "traces.html",
         section="Traces",
         traces=listed,
-        state=reading.status(call.runtime, call.store),
+        state=call.project.get_live(),
         trends=trends,
         metric=metric,
         label=label,
@@ -45,18 +49,18 @@ def traces_page(
 
 
 @route("POST", TRACES, "write", prefix="")
-def save_live_settings(call: Call, project_id: str) -> Html:
+def save_live_settings(call: Call) -> Html:
     try:
         asked = LiveSettings.model_validate({"enabled": False, **form_of(call).fields})
     except ValidationError as problem:
         raise InputError(told(problem)) from None
-    reading.configure(call.runtime, call.store, asked)
-    return redirect(f"/projects/{call.store.project_id}/traces")
+    call.project.configure_live(asked)
+    return redirect(f"/projects/{call.project.id}/traces")
 
 
 @route("GET", f"{TRACES}/<trace_id>", "read", prefix="")
-def trace_page(call: Call, project_id: str, trace_id: str, added: After = None) -> Html:
-    trace = reading.detail(call.store, trace_id)
+def trace_page(call: Call, trace_id: str, added: After = None) -> Html:
+    trace = call.project.get_trace(trace_id)
     lines = [ResultLine(item_id=trace.id, position="", **dict(each)) for each in trace.scores]
     return page(
         call,
@@ -64,16 +68,16 @@ def trace_page(call: Call, project_id: str, trace_id: str, added: After = None) 
         section="Traces",
         trace=trace,
         detail=ItemDetail(position="", item=trace.item, results=lines),
-        datasets=[each.name for each in call.store.datasets.page(limit=50)],
-        added=call.store.datasets.find(added) if added else None,
+        datasets=[each.name for each in call.project.list_datasets().items],
+        added=DATASETS.of(call.project).find(added) if added else None,
     )
 
 
 @route("POST", f"{TRACES}/<trace_id>", "write", prefix="")
-def add_to_dataset(call: Call, project_id: str, trace_id: str) -> Html:
+def add_to_dataset(call: Call, trace_id: str) -> Html:
     try:
         asked = Addition.model_validate(form_of(call).fields)
     except ValidationError as problem:
         raise InputError(told(problem)) from None
-    dataset = harvest.add_trace(call.store, trace_id, asked)
-    return redirect(f"/projects/{call.store.project_id}/traces/{trace_id}?added={dataset.id}")
+    dataset = call.project.add_trace_to_dataset(trace_id, asked)
+    return redirect(f"/projects/{call.project.id}/traces/{trace_id}?added={dataset.id}")

@@ -1,10 +1,9 @@
 import pytest
 
-from opengrade.domain.errors import InputError
-from opengrade.domain.judge import JudgeDefaults
-from opengrade.domain.metrics import MetricEntry
+from opengrade.core.errors import InputError
+from opengrade.core.ports import JudgeDefaults
 from opengrade.evaluators.checks import CHECKS
-from opengrade.evaluators.resolve import resolve
+from opengrade.evaluators.metrics import MetricEntry, resolve
 from opengrade.evaluators.runner import Runner
 
 

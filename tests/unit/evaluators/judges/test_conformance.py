@@ -5,11 +5,11 @@ from typing import get_args
 
 import pytest
 
-from opengrade.domain.errors import InputError
-from opengrade.domain.judge import JudgeDefaults
+from opengrade.core.errors import InputError
+from opengrade.core.ports import JudgeDefaults
 from opengrade.evaluators.judges import JUDGES
 from opengrade.evaluators.registry import build
-from opengrade.judging.session import Ask
+from opengrade.llm.session import Ask
 from tests.support.judging import MODEL, outcome
 from tests.support.stub_judge import Reply, agree
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from opengrade.domain.errors import InputError
+from opengrade.core.errors import InputError
+from opengrade.core.ports import scan
 from opengrade.evaluators.registry import build
-from opengrade.ports.table import scan
 from tests.support.judging import FIVE, claims, item, outcome, script, shown, verdicts
 from tests.support.stub_judge import agree
 

@@ -1,1 +1,0 @@
-"""Implementations of the ports. Only the wiring imports them."""

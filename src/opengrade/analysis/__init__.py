@@ -1,1 +1,0 @@
-"""What results mean: the gate, warnings and comparisons. No storage, no model."""

@@ -1,0 +1,190 @@
+"""The HTTP route of each of a project's operations. The server and its client both read it.
+
+An operation's signature is the contract. A parameter is a `<part>` of the path, the body if it is
+a model, the `Idempotency-Key` header if it is `idempotency_key`, or else part of the query.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from inspect import Parameter, isclass, signature
+from typing import Any
+
+from pydantic import BaseModel
+
+from opengrade.core.records import Page
+from opengrade.project import Project
+from opengrade.projects.tokens import Scope
+from opengrade.runs.results import ItemDetail, ResultLine
+
+API = "/api/v1"
+PROJECT = "/projects/<project_id>"
+EXPERIMENT = "/experiments/<experiment_id>"
+RUN = "/runs/<run_id>"
+KEY = "idempotency_key"
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    function: Callable[..., Any]
+    # None admits any valid token.
+    scope: Scope | None
+    status: int = 200
+    # The job that runs it in the background. The route then answers with a task.
+    task: str | None = None
+    # What its plain JSON data is documented as.
+    shape: Any = None
+    # Only the operator's token may call it, which belongs to no project.
+    operator: bool = False
+    # It needs no token at all.
+    public: bool = False
+    prefix: str = API
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """All but the first, which is the project or the call."""
+        return dict(list(signature(self.function).parameters.items())[1:])
+
+    @cached_property
+    def body(self) -> str | None:
+        """The name of the parameter that the request's body fills."""
+        kinds = {name: each.annotation for name, each in self.parameters.items()}
+        return next(
+            (n for n, kind in kinds.items() if isclass(kind) and issubclass(kind, BaseModel)), None
+        )
+
+    @cached_property
+    def returns(self) -> Any:
+        return signature(self.function).return_annotation
+
+    @property
+    def idempotent(self) -> bool:
+        return KEY in self.parameters or self.task is not None
+
+
+OPERATIONS = {
+    "projects": [
+        Route("GET", PROJECT, Project.get_project, "read"),
+        Route("DELETE", PROJECT, Project.delete_project, "admin", 202),
+        Route("POST", f"{PROJECT}/tokens", Project.create_token, "admin", 201),
+        Route("GET", f"{PROJECT}/tokens", Project.list_tokens, "admin"),
+        Route("DELETE", f"{PROJECT}/tokens/<token_id>", Project.revoke_token, "admin"),
+        Route("DELETE", f"{PROJECT}/cache", Project.clear_cache, "write", 202),
+        Route("GET", f"{PROJECT}/tasks/<task_id>", Project.get_task, "read"),
+    ],
+    "metrics": [
+        Route("POST", f"{PROJECT}/evaluators", Project.create_evaluator, "write", 201),
+        Route("GET", f"{PROJECT}/evaluators", Project.list_evaluators, "read"),
+        Route("GET", f"{PROJECT}/evaluators/<evaluator_id>", Project.get_evaluator, "read"),
+        Route("PUT", f"{PROJECT}/evaluators/<evaluator_id>", Project.update_evaluator, "write"),
+        Route("POST", f"{PROJECT}/metrics-sets", Project.create_metrics_set, "write", 201),
+        Route("GET", f"{PROJECT}/metrics-sets", Project.list_metrics_sets, "read"),
+        Route("GET", f"{PROJECT}/metrics-sets/<set_id>", Project.get_metrics_set, "read"),
+        Route("PUT", f"{PROJECT}/metrics-sets/<set_id>", Project.update_metrics_set, "write"),
+        Route("GET", f"{PROJECT}/default-metrics-set", Project.get_default_metrics_set, "read"),
+        Route("PUT", f"{PROJECT}/default-metrics-set", Project.choose_default_metrics_set, "write"),
+        Route(
+            "POST",
+            f"{PROJECT}/default-metrics-set/ensure",
+            Project.ensure_default_metrics_set,
+            "write",
+        ),
+        Route("GET", f"{PROJECT}/prompts/<prompt_version>", Project.get_prompts, "read"),
+    ],
+    "datasets": [
+        Route("POST", f"{PROJECT}/datasets", Project.create_dataset, "write", 201),
+        Route("POST", f"{PROJECT}/uploads", Project.create_upload, "write", 201),
+        Route(
+            "POST",
+            f"{PROJECT}/dataset-imports",
+            Project.import_dataset,
+            "write",
+            202,
+            task="import.dataset",
+        ),
+        Route("GET", f"{PROJECT}/datasets", Project.list_datasets, "read"),
+        Route("GET", f"{PROJECT}/datasets/<dataset_id>", Project.get_dataset, "read"),
+        Route("GET", f"{PROJECT}/datasets/<dataset_id>/items", Project.list_dataset_items, "read"),
+        Route("DELETE", f"{PROJECT}/datasets/<dataset_id>", Project.delete_dataset, "write", 202),
+    ],
+    "experiments": [
+        Route("POST", f"{PROJECT}/experiments", Project.create_experiment, "write", 201),
+        Route("GET", f"{PROJECT}/experiments", Project.list_experiments, "read"),
+        Route("GET", EXPERIMENT, Project.get_experiment, "read"),
+        Route("DELETE", EXPERIMENT, Project.delete_experiment, "write", 202),
+        Route("POST", f"{EXPERIMENT}/outputs", Project.add_outputs, "write", 201),
+        Route(
+            "POST",
+            f"{EXPERIMENT}/output-imports",
+            Project.import_outputs,
+            "write",
+            202,
+            task="import.outputs",
+        ),
+        Route("POST", f"{EXPERIMENT}/evaluate-pack", Project.evaluate_pack, "write", 202),
+        Route("POST", f"{EXPERIMENT}/evaluate", Project.evaluate, "write", 202),
+        Route(
+            "POST", f"{EXPERIMENT}/estimate", Project.estimate, "write", 202, task="judge.estimate"
+        ),
+        Route("POST", f"{PROJECT}/run-checks", Project.check_run, "write", 204),
+    ],
+    "runs": [
+        Route("GET", f"{PROJECT}/runs", Project.list_runs, "read"),
+        Route("GET", f"{PROJECT}/run", Project.find_run, "read"),
+        Route("GET", RUN, Project.get_run, "read"),
+        Route("DELETE", RUN, Project.delete_run, "write", 202),
+        Route("POST", f"{RUN}/cancel", Project.cancel_run, "write", 202),
+        Route("POST", f"{RUN}/retry", Project.retry_run, "write", 202),
+        Route("GET", f"{RUN}/results", Project.list_results, "read", shape=Page[ResultLine]),
+        Route("GET", f"{RUN}/items", Project.list_items, "read", shape=Page[ItemDetail]),
+        Route("GET", f"{RUN}/items/<position>", Project.get_item, "read"),
+    ],
+    "reviews": [
+        Route("POST", f"{RUN}/review", Project.review_run, "read"),
+        Route(
+            "POST",
+            f"{PROJECT}/run-imports",
+            Project.import_run,
+            "write",
+            202,
+            task="judge.import_run",
+        ),
+    ],
+    "baselines": [
+        Route("POST", f"{PROJECT}/baselines", Project.set_baseline, "write"),
+        Route("GET", f"{PROJECT}/baselines", Project.list_baselines, "read"),
+        Route("DELETE", f"{PROJECT}/baselines", Project.unset_baseline, "write", 204),
+    ],
+    "schedules": [
+        Route("POST", f"{PROJECT}/schedules", Project.create_schedule, "write", 201),
+        Route("GET", f"{PROJECT}/schedules", Project.list_schedules, "read"),
+        Route("GET", f"{PROJECT}/schedules/<schedule_id>", Project.get_schedule, "read"),
+        Route(
+            "DELETE", f"{PROJECT}/schedules/<schedule_id>", Project.delete_schedule, "write", 204
+        ),
+    ],
+    "traces": [
+        Route("GET", f"{PROJECT}/live", Project.get_live, "read"),
+        Route("PATCH", f"{PROJECT}/live", Project.configure_live, "write"),
+        Route("GET", f"{PROJECT}/traces", Project.list_traces, "read"),
+        Route("GET", f"{PROJECT}/traces/<trace_id>", Project.get_trace, "read"),
+        Route("DELETE", f"{PROJECT}/traces/<trace_id>", Project.delete_trace, "write", 204),
+        Route(
+            "POST",
+            f"{PROJECT}/traces/<trace_id>/additions",
+            Project.add_trace_to_dataset,
+            "write",
+            201,
+        ),
+        Route(
+            "POST",
+            f"{PROJECT}/trace-datasets",
+            Project.create_trace_dataset,
+            "write",
+            202,
+            task="import.traces",
+        ),
+    ],
+}

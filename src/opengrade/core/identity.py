@@ -1,0 +1,55 @@
+"""Ids, names and time stamps of stored things."""
+
+import secrets
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from opengrade.core.encoding import clean_text, digest
+
+NAME_CHARS = 200
+
+Name = Annotated[
+    str,
+    StringConstraints(
+        strip_whitespace=True,
+        min_length=1,
+        max_length=NAME_CHARS,
+        pattern=r"^[^\x00-\x1f\x7f-\x9f]+$",
+    ),
+]
+Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$")]
+
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+def new_id() -> str:
+    """Unique, and later ids sort later. Not a secret."""
+    return f"{time.time_ns() // 1000:013x}{secrets.token_hex(4)[:7]}"
+
+
+def name_for(path: str) -> str:
+    """A file's name made fit for a `Name`. It keeps its ending, and differs if the paths do."""
+    path = clean_text(path).strip() or "upload"
+    name = "".join(char if char.isprintable() else " " for char in path).strip()
+    if name == path and len(name) <= NAME_CHARS:
+        return name
+    return f"{digest(path)[:8]} {name[9 - NAME_CHARS :]}".strip()
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Record(BaseModel):
+    """Something that is stored or returned."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+class Request(BaseModel):
+    """Something that a user wrote, in which a mistyped key must not pass unnoticed."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)

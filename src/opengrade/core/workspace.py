@@ -1,0 +1,97 @@
+"""One project on one host, which every operation is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from opengrade.core.encoding import from_json, to_json
+from opengrade.core.errors import StorageError
+from opengrade.core.ports import (
+    Blobs,
+    Inbox,
+    JudgeDefaults,
+    Launcher,
+    Llm,
+    Row,
+    Scheduler,
+    Table,
+    Uploads,
+)
+from opengrade.core.records import Records, T, Versions
+
+DEFAULT_PROJECT = "default"
+# The version of all that is stored, so that an older program never writes to a newer store.
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """All that a host gives the engine."""
+
+    table: Table
+    blobs: Blobs
+    llm: Llm
+    launcher: Launcher
+    judge: JudgeDefaults
+    capture_content: bool = True
+    # It is given each finished run, at least once.
+    notify: Callable[[Any], None] | None = None
+    uploads: Uploads | None = None
+    scheduler: Scheduler | None = None
+    inbox: Inbox | None = None
+    # The token that may do everything, in every project.
+    admin_token: Callable[[], str | None] | None = None
+
+    def project(self, project_id: str) -> "Workspace":
+        return Workspace(self, project_id)
+
+
+class Workspace:
+    """No key made here can name another project's data.
+
+    `trigger` is the way in, such as `cli` or `schedule`, which the runs started here record.
+    """
+
+    def __init__(self, runtime: Runtime, project_id: str, trigger: str = "api") -> None:
+        self.runtime, self.id, self.trigger = runtime, project_id, trigger
+        self.table, self.blobs = runtime.table, runtime.blobs
+        self.root = f"projects/{project_id}"
+
+    def key(self, collection: str) -> str:
+        return f"{self.id}#{collection}"
+
+
+@dataclass(frozen=True)
+class Collection(Generic[T]):
+    """A kind of record that every project has. The subject that owns it declares it."""
+
+    name: str
+    model: type[T]
+    noun: str
+
+    def of(self, project: Workspace) -> Records[T]:
+        return Records(project.table, project.key(self.name), self.model, self.noun)
+
+
+@dataclass(frozen=True)
+class VersionedCollection(Generic[T]):
+    """A collection in which a change adds a version."""
+
+    name: str
+    model: type[T]
+    noun: str
+
+    def of(self, project: Workspace) -> Versions[T]:
+        return Versions(project.table, project.key(self.name), self.model, self.noun)
+
+
+def check_format(table: Table) -> None:
+    """Stamp an empty store, and refuse one that a later release wrote."""
+    row = table.get("store", "format")
+    if row is None:
+        table.put(Row("store", "format", to_json({"version": FORMAT_VERSION})))
+    elif (version := from_json(row.body)["version"]) > FORMAT_VERSION:
+        raise StorageError(
+            f"the store has format version {version}, and this opengrade reads up to "
+            f"{FORMAT_VERSION}. Upgrade opengrade; the store was left as it is."
+        )

@@ -1,0 +1,158 @@
+"""Deletes things with their data, which may belong to several subjects.
+
+The job that purges the data is submitted before the record goes, so a crash leaves no orphans.
+"""
+
+from opengrade.core.encoding import digest
+from opengrade.core.errors import ConflictError
+from opengrade.core.ports import Job
+from opengrade.core.workspace import DEFAULT_PROJECT, Workspace
+from opengrade.live.traces import Traces
+from opengrade.llm.cache import purge_cache
+from opengrade.projects.datasets import DATASETS, dataset_blob
+from opengrade.projects.directory import project_records
+from opengrade.projects.experiments import EXPERIMENTS, output_batches, outputs_blob
+from opengrade.projects.idempotency import IDEMPOTENCY_KEYS
+from opengrade.projects.metrics_sets import EVALUATORS, METRICS_SETS
+from opengrade.projects.tasks import TASKS
+from opengrade.projects.tokens import TOKENS
+from opengrade.projects.uploads import remove_uploads
+from opengrade.runs.export import remove_imports
+from opengrade.runs.run import RUN_NAMES, RUNS, Run, execution_of, imported
+from opengrade.runs.shards import Shards
+from opengrade.triggers.schedules import list_schedules, remove_schedules
+
+# The ids of this many experiments fit in one job's message.
+JOB_EXPERIMENTS = 4000
+
+
+def delete_run(project: Workspace, run_id: str) -> None:
+    """Delete a run with its results, and its experiment if that is temporary and now unused."""
+    run = imported(project).find(run_id) or RUNS.of(project).get(run_id)
+    experiment = EXPERIMENTS.of(project).find(run.experiment_id or "")
+    temporary = experiment and (experiment.temporary or run.trigger in ("cli", "sdk", "s3"))
+    if temporary and run.trigger != "file":
+        given = {"project_id": run.project_id, "experiment_id": run.experiment_id, "run_id": run.id}
+        project.runtime.launcher.submit(Job("delete.unused", given))
+    _remove_run(project, run)
+
+
+def purge_unused(project: Workspace, *, experiment_id: str, run_id: str) -> None:
+    """Removes the experiment unless it has another run or a schedule, and then its dataset."""
+    experiment = EXPERIMENTS.of(project).find(experiment_id)
+    if (
+        experiment is None
+        or any(
+            run.experiment_id == experiment_id and run.id != run_id
+            for run in RUNS.of(project).all()
+        )
+        or any(each.experiment_id == experiment_id for each in list_schedules(project).items)
+    ):
+        return
+    dataset = DATASETS.of(project).find(experiment.dataset_id, experiment.dataset_version)
+    others = (each for each in EXPERIMENTS.of(project).all() if each.id != experiment_id)
+    if dataset and not any(
+        (each.dataset_id, each.dataset_version) == (dataset.id, dataset.version) for each in others
+    ):
+        project.blobs.delete(dataset_blob(project, dataset.id, dataset.blob_id))
+        DATASETS.of(project).delete_version(dataset.id, dataset.version)
+    _purge_outputs(project, experiment_id)
+    EXPERIMENTS.of(project).delete(experiment_id)
+
+
+def _remove_run(project: Workspace, run: Run) -> None:
+    if not run.finished:
+        project.runtime.launcher.stop(execution_of(run))
+    given = {"project_id": run.project_id, "run_id": run.id, "shards": run.shards}
+    project.runtime.launcher.submit(Job("delete.run", given))
+    RUNS.of(project).delete(run.id)
+    imported(project).delete(run.id)
+    if run.options.name:
+        RUN_NAMES.of(project).delete(f"{digest(run.options.name)}#{run.id}")
+
+
+def purge_run(project: Workspace, *, run_id: str, shards: int) -> None:
+    RUNS.of(project).delete(run_id)
+    Shards(project, Run(id=run_id, project_id=project.id, shards=shards)).purge()
+
+
+def delete_experiment(project: Workspace, experiment_id: str) -> None:
+    """Delete an experiment with its outputs and its runs."""
+    EXPERIMENTS.of(project).get(experiment_id)
+    given = {"project_id": project.id, "experiment_id": experiment_id}
+    project.runtime.launcher.submit(Job("delete.experiment", given))
+    EXPERIMENTS.of(project).delete(experiment_id)
+
+
+def purge_experiment(project: Workspace, *, experiment_id: str) -> None:
+    purge_experiments(project, experiment_ids=[experiment_id])
+
+
+def purge_experiments(project: Workspace, *, experiment_ids: list[str]) -> None:
+    doomed = set(experiment_ids)
+    for experiment_id in experiment_ids:
+        EXPERIMENTS.of(project).delete(experiment_id)
+    for run in RUNS.of(project).all():
+        if run.experiment_id in doomed:
+            _remove_run(project, run)
+    for experiment_id in experiment_ids:
+        _purge_outputs(project, experiment_id)
+
+
+def _purge_outputs(project: Workspace, experiment_id: str) -> None:
+    output_batches(project, experiment_id).clear()
+    project.blobs.delete(outputs_blob(project, experiment_id))
+
+
+def delete_dataset(project: Workspace, dataset_id: str, cascade: bool = False) -> None:
+    """Delete every version. If experiments use it, `cascade` deletes them and their runs too."""
+    DATASETS.of(project).get(dataset_id)
+    users = [each for each in EXPERIMENTS.of(project).all() if each.dataset_id == dataset_id]
+    # A dry run, or a run that was refused, leaves a temporary experiment without any run.
+    kept = sum(bool(each.last_run_id or not each.temporary) for each in users)
+    if kept and not cascade:
+        raise ConflictError(
+            f"{kept} experiments use this dataset; pass --cascade, or cascade=true, to delete "
+            "them and their runs with it"
+        )
+    for start in range(0, len(users), JOB_EXPERIMENTS):
+        ids = [each.id for each in users[start : start + JOB_EXPERIMENTS]]
+        given = {"project_id": project.id, "experiment_ids": ids}
+        project.runtime.launcher.submit(Job("delete.experiments", given))
+    for each in users:
+        EXPERIMENTS.of(project).delete(each.id)
+    project.blobs.delete(f"{project.root}/datasets/{dataset_id}")
+    DATASETS.of(project).delete(dataset_id)
+
+
+def delete_project(project: Workspace) -> None:
+    """Delete a project. Its tokens stop at once, and its data is removed in the background."""
+    if project.id == DEFAULT_PROJECT:
+        raise ConflictError("the default project cannot be deleted; delete its datasets instead")
+    project.runtime.launcher.submit(Job("delete.project", {"project_id": project.id}))
+    project_records(project.runtime.table).delete(project.id)
+
+
+def purge_project(project: Workspace) -> None:
+    project_records(project.runtime.table).delete(project.id)
+    remove_schedules(project)
+    for run in RUNS.of(project).all():
+        _remove_run(project, run)
+    ids = [each.id for each in EXPERIMENTS.of(project).all()]
+    purge_experiments(project, experiment_ids=ids)
+    for records in (
+        TOKENS.of(project),
+        TASKS.of(project),
+        IDEMPOTENCY_KEYS.of(project),
+        RUN_NAMES.of(project),
+    ):
+        records.clear()
+    for versions in (DATASETS.of(project), METRICS_SETS.of(project), EVALUATORS.of(project)):
+        versions.clear()
+    purge_cache(project, gold=True)
+    Traces(project).purge()
+    remove_uploads(project)
+    remove_imports(project)
+    project.blobs.delete(project.root)
+    if project.runtime.inbox:
+        project.runtime.inbox.delete(project.id)

@@ -1,1 +1,0 @@
-"""The vocabulary of the engine: plain data and the rules that need nothing else."""

@@ -1,0 +1,1 @@
+"""Policies, summaries, comparisons and the verdict, as pure functions."""

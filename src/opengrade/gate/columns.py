@@ -1,0 +1,82 @@
+"""A shard's results without their text: all that comparing, grouping and filtering read.
+
+It is a small fraction of the full rows, which is what lets one Lambda compare a million items.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Final, Self
+
+import msgspec
+
+from opengrade.core.result import ERROR, EXCUSED, FAIL, PASS, SKIPPED, ItemResults, Result
+
+# One letter for each result.
+PASSED: Final = "P"
+FAILED: Final = "F"
+NO_ANSWER: Final = "A"
+NO_DOCUMENTS: Final = "D"
+SHOULD_DECLINE: Final = "R"
+SKIP: Final = "S"
+EXCUSED_SKIP: Final = "X"
+ERRORED: Final = "E"
+
+FAILING: Final = frozenset({FAILED, NO_ANSWER, NO_DOCUMENTS, SHOULD_DECLINE})
+SCORED: Final = FAILING | {PASSED}
+LABEL_OF: Final = {PASSED: PASS, SKIP: SKIPPED, EXCUSED_SKIP: SKIPPED, ERRORED: ERROR} | (
+    dict.fromkeys(FAILING, FAIL)
+)
+
+# The score or, without one, the skip reason or the error type.
+Value = float | str
+
+
+class ScoreColumns(msgspec.Struct, gc=False):
+    """By column: for each metric, a mark and a value for each item."""
+
+    ids: list[str]
+    marks: dict[str, str]
+    values: dict[str, list[Value]]
+
+    @classmethod
+    def of(cls, names: Iterable[str], rows: Sequence[ItemResults]) -> Self:
+        sheet = cls([row.item_id for row in rows], {}, {})
+        for name in names:
+            column = [row.results[name] for row in rows]
+            sheet.marks[name] = "".join([PASSED if r.label == PASS else _mark(r) for r in column])
+            sheet.values[name] = [_reason(r) if r.score is None else r.score for r in column]
+        return sheet
+
+    def rows(self) -> Iterator[tuple[str, tuple[str, ...], tuple[Value, ...]]]:
+        """Each item's id, marks and values, in the order of the metrics."""
+        marks = zip(*self.marks.values(), strict=True)
+        return zip(self.ids, marks, zip(*self.values.values(), strict=True), strict=True)
+
+
+@lru_cache(maxsize=4096)
+def result_of(mark: str, value: Value) -> Result:
+    """As much of a result as counting needs."""
+    if isinstance(value, str):
+        key = "error_type" if mark == ERRORED else "skip_reason"
+        return Result(None, LABEL_OF[mark], None, {key: value})
+    metadata = {"missing_output": True} if mark == NO_ANSWER else {}
+    return Result(value, LABEL_OF[mark], None, metadata)
+
+
+def _mark(result: Result) -> str:
+    metadata = result.metadata
+    if result.label == SKIPPED:
+        return EXCUSED_SKIP if metadata.get("skip_reason") in EXCUSED else SKIP
+    if result.label == ERROR:
+        return ERRORED
+    if result.no_answer:
+        return NO_ANSWER
+    if result.no_documents:
+        return NO_DOCUMENTS
+    return SHOULD_DECLINE if result.should_decline else FAILED
+
+
+def _reason(result: Result) -> str:
+    return str(
+        result.metadata.get("error_type" if result.label == ERROR else "skip_reason", "other")
+    )

@@ -1,0 +1,189 @@
+"""How a run differs from its baseline, as a whole and by group."""
+
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from opengrade.core.identity import Name, Record
+from opengrade.gate.summary import MetricStats
+
+MAX_GROUP_KEYS = 5
+NO_GROUP = "(none)"
+OTHER_GROUPS = "(other)"
+
+GroupKeys = Annotated[
+    list[Name],
+    Field(
+        max_length=MAX_GROUP_KEYS,
+        description="Keys of item metadata, `METRIC.KEY` for result metadata, or `likely_cause`.",
+    ),
+]
+
+
+class Mismatch(Record):
+    metric: str
+    field: str
+    baseline: str
+    candidate: str
+    shapes_scores: bool = Field(description="False for a threshold, which moves only labels.")
+
+
+def told(mismatch: Mismatch) -> str:
+    field = {"model": "judge model", "prompt_version": "prompt"}.get(mismatch.field, mismatch.field)
+    return f"the {field} differs ({mismatch.baseline}, now {mismatch.candidate})"
+
+
+class Cause(StrEnum):
+    """Where a failing RAG item most likely went wrong."""
+
+    RETRIEVAL_MISSED = "retrieval_missed"
+    NOT_USED = "not_used"
+    MADE_UP = "made_up"
+    RANKED_LOW = "ranked_low"
+    NO_ANSWER = "no_answer"
+    IDS_DIFFER = "ids_differ"
+    UNCLEAR = "unclear"
+
+
+class Change(StrEnum):
+    WORSE = "worse"
+    BETTER = "better"
+    NOISE = "within_noise"
+    SAME = "unchanged"
+    TOO_FEW = "too_few"
+
+
+class Moments(Record):
+    """All that the statistics need of some differences."""
+
+    n: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.n
+
+    def without(self, part: "Moments") -> "Moments":
+        return Moments(
+            n=self.n - part.n, total=self.total - part.total, squares=self.squares - part.squares
+        )
+
+
+class Unknown(Record):
+    """Items whose differences are not known, with the least and the most that they add up to."""
+
+    items: int = 0
+    worst: float = 0.0
+    best: float = 0.0
+
+
+class Cases(Record):
+    """The differences under each reading of the scores that are not known."""
+
+    paired: Moments
+    worst: Moments = Field(description="The candidate's ERRORs score 0, and the baseline's 1.")
+    best: Moments = Field(description="The candidate's ERRORs score 1, and the baseline's 0.")
+    with_skips: Moments = Field(description="As `worst`, and a new skip scores 0.")
+    edited: Moments = Field(default=Moments(), description="The part of `paired` that was edited.")
+    errors: Unknown = Field(default=Unknown(), description="ERROR in either run.")
+    skips: Unknown = Field(default=Unknown(), description="Skipped by the candidate alone.")
+    dataset: Unknown = Field(default=Unknown(), description="Dropped, edited or without its gold.")
+
+
+class Flip(Record):
+    item_id: str
+    position: str
+    baseline_position: str
+    before: float
+    after: float
+
+
+class Difference(Record):
+    """One metric, candidate minus baseline, over the items that both runs scored."""
+
+    pairs: int
+    baseline_mean: float | None
+    candidate_mean: float | None
+    difference: float | None
+    low: float | None = Field(description="Of the paired 95% interval.")
+    high: float | None
+    change: Change
+    better: int
+    worse: int
+    newly_failing: int
+    newly_passing: int
+    failing: list[Flip] = Field(default=[], description="Of `newly_failing`, the largest falls.")
+    passing: list[Flip] = Field(default=[], description="Of `newly_passing`, the largest rises.")
+    fell: list[Flip] = Field(default=[], description="The largest falls that kept their label.")
+    no_longer_scored: int = Field(description="Items of both runs that only the baseline scored.")
+    candidate_scored: int
+    candidate_eligible: int
+    baseline_scored: int
+    baseline_eligible: int
+    baseline_missing_outputs: int
+    cases: Cases
+
+    @property
+    def eligible(self) -> int:
+        """How many pairs there should be. Items that vanished count, as do new ones."""
+        return max(self.candidate_eligible, self.baseline_eligible)
+
+    @property
+    def scored_shares(self) -> tuple[float, float]:
+        """The baseline's and the candidate's."""
+        return (
+            self.baseline_scored / max(self.baseline_eligible, 1),
+            self.candidate_scored / max(self.candidate_eligible, 1),
+        )
+
+
+class Comparison(Record):
+    candidate_id: str
+    baseline_id: str
+    baseline_name: str | None
+    paired: int
+    only_in_candidate: int
+    only_in_baseline: int
+    metrics: dict[str, Difference]
+    mismatches: list[Mismatch]
+    notes: list[str] = Field(description="What to know before trusting the differences.")
+
+    def brief(self) -> "Comparison":
+        """Without the lists of items, so that it fits in a run's record."""
+        unlisted: dict[str, list[Flip]] = {"failing": [], "passing": [], "fell": []}
+        metrics = {name: each.model_copy(update=unlisted) for name, each in self.metrics.items()}
+        return self.model_copy(update={"metrics": metrics})
+
+
+class Group(Record):
+    value: str
+    items: int
+    metrics: dict[str, MetricStats]
+    differences: dict[str, Difference] = Field(default={})
+
+
+class Grouping(Record):
+    key: str
+    groups: list[Group] = Field(description="Largest first.")
+    overflowed: bool = Field(description="There were too many values; the rest are `(other)`.")
+
+    @property
+    def found(self) -> bool:
+        """Whether any item of the run has the key."""
+        return any(group.items and group.value != NO_GROUP for group in self.groups)
+
+
+class Scorecard(NamedTuple):
+    """All that the gate reads of a run itself."""
+
+    metrics: dict[str, MetricStats]
+    kinds: tuple[str, ...]
+    stop_reason: str | None = None
+    error: str | None = None
+
+
+class Analysis(Record):
+    comparison: Comparison | None = None
+    groupings: list[Grouping] = Field(default=[])

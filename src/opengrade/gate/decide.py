@@ -1,0 +1,214 @@
+"""Whether a run may ship. What is unknown never counts in its favour."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from opengrade.core.errors import InputError
+from opengrade.core.result import EXCUSED, SkipReason
+from opengrade.gate.comparison import (
+    MAX_GROUP_KEYS,
+    Analysis,
+    Comparison,
+    Difference,
+    Grouping,
+    Scorecard,
+)
+from opengrade.gate.drops import DROP, FALSE_ALARMS, judge_drop, obstacle, shrinkage
+from opengrade.gate.groups import GroupKey, group_name
+from opengrade.gate.levels import (
+    RETRY,
+    by_item,
+    by_level,
+    covered,
+    listed,
+    remedy,
+    skips,
+    unknown,
+    unsure,
+)
+from opengrade.gate.policy import Bounds, Finding, Gate, Policy, Rule, Terms, Verdict
+from opengrade.gate.summary import MetricStats
+
+# Findings about single groups, over the whole policy, so that a gate fits in a run's record.
+MAX_GROUP_FINDINGS = 50
+_NOTHING_TO_JUDGE = EXCUSED | {SkipReason.MISSING_USAGE, SkipReason.RETRIEVAL_ONLY}
+_STOPPED = {
+    "cancelled": "the run was cancelled",
+    "interrupted": "the run was interrupted",
+    "budget": "the run reached its limit on calls or cost",
+}
+
+
+def not_applicable(stats: MetricStats) -> bool:
+    """No item has the gold or the usage figure that the metric needs."""
+    return 0 < stats.skipped == stats.total and stats.skip_reasons.keys() <= _NOTHING_TO_JUDGE
+
+
+def check_names(policy: Policy, names: list[str]) -> None:
+    if lacking := [name for name in policy if name not in names]:
+        raise InputError(
+            f"the policy names {', '.join(map(repr, lacking))}, which the run lacks; "
+            f"its metrics are {', '.join(names)}"
+        )
+    if len({rule.group_by for rule in policy.values()} - {None}) > MAX_GROUP_KEYS:
+        raise InputError(f"the policy groups by over {MAX_GROUP_KEYS} keys, which is the limit")
+
+
+def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
+    metrics, comparison = scores.metrics, analysis.comparison
+    if scores.error:
+        return Gate.of([unsure(None, "run", scores.error.rstrip("."), "start a new run")])
+    stopped = _STOPPED.get(scores.stop_reason or "", "the run failed before it was complete")
+    if not metrics:
+        return Gate.of([unsure(None, "run", stopped, RETRY)])
+    check_names(terms.policy or {}, list(metrics))
+    policy = terms.rules()
+    gated: dict[str, Bounds] = dict(policy)
+    findings: list[Finding] = []
+    if not terms.bounds_scores:
+        gated = {name: policy.get(name) or terms.default_bounds for name in metrics}
+        for name, stats in metrics.items():
+            if not stats.not_applicable:
+                findings += by_item(name, stats, gated[name].min_scored)
+        if not findings:
+            step = "`opengrade inspect` shows what each metric lacks"
+            findings.append(unsure(None, "run", "nothing was scored, as no metric applies", step))
+    findings += [each for each in _by_policy(scores, policy, analysis) if each not in findings]
+    if comparison:
+        findings += shrinkage(comparison, metrics, gated)
+    if scores.stop_reason:
+        findings.append(unsure(None, "run", stopped, RETRY))
+    return Gate.of(findings, list(_unchecked(metrics, gated, comparison)))
+
+
+def _unchecked(
+    metrics: Mapping[str, MetricStats], gated: Mapping[str, Bounds], comparison: Comparison | None
+) -> Iterator[str]:
+    """Lists what the verdict says nothing about."""
+    idle = [name for name, stats in metrics.items() if stats.not_applicable]
+    if idle:
+        yield f"{', '.join(idle)}: no item has what it needs"
+    if free := [name for name in metrics if name not in gated and name not in idle]:
+        yield f"{', '.join(free)}: not in the policy"
+    for name, bounds in gated.items():
+        stats = metrics[name]
+        accepted = covered(stats, bounds.min_scored)
+        left = {why: n for why, n in stats.skip_reasons.items() if accepted or why in EXCUSED}
+        if left and stats.scored:
+            told = f"{name}: {sum(left.values())} of {stats.total} items ({listed(left)})"
+            yield told + ", as min_scored allows" * bool(accepted and skips(stats))
+    if comparison is None:
+        return
+    if all(bounds.max_drop is None for bounds in gated.values()):
+        yield "a fall from the baseline: no rule for the whole run has max_drop"
+    if comparison.only_in_baseline:
+        yield f"{comparison.only_in_baseline} items that only the baseline has"
+
+
+def _by_policy(scores: Scorecard, policy: Policy, analysis: Analysis) -> Iterator[Finding]:
+    comparison = analysis.comparison
+    groupings = {grouping.key: grouping for grouping in analysis.groupings}
+    # Bonferroni: one test for each metric, and one more for its groups together.
+    tests = sum(rule.significant + _tests_groups(rule) for rule in policy.values())
+    level = FALSE_ALARMS / max(tests, 1)
+    most = MAX_GROUP_FINDINGS // max(sum(bool(rule.group_by) for rule in policy.values()), 1)
+    for name, rule in policy.items():
+        if rule.own_bounds:
+            yield from by_level(name, scores.metrics[name], rule)
+            found = comparison.metrics.get(name) if comparison else None
+            yield from _by_drop(name, comparison, found, rule, level)
+        if rule.group_by:
+            grouping = groupings.get(rule.group_by)
+            yield from _by_group(name, rule, grouping, comparison, level, most)
+            key = GroupKey(rule.group_by, list(scores.metrics), scores.kinds)
+            yield from islice(_unplaced(name, rule, key, scores.metrics), 1)
+
+
+def _unplaced(
+    name: str, rule: Rule, key: GroupKey, metrics: Mapping[str, MetricStats]
+) -> Iterator[Finding]:
+    """An item without the result that decides its group may belong to any, and break it."""
+    for decider in key.deciders:
+        stats = metrics[decider]
+        count = 0 if stats.not_applicable else sum(unknown(stats, rule.min_scored).values())
+        step = remedy(stats) if count else "give every item an answer"
+        if count := count + stats.missing_outputs * key.reads_results:
+            told = f"{count} items have no known {key.key}, as {decider} did not judge them"
+            yield unsure(name, "group_by", told, step)
+
+
+def _tests_groups(rule: Rule) -> bool:
+    applied = (rule.each_group or rule, *rule.groups.values())
+    return bool(rule.group_by) and any(bounds.significant for bounds in applied)
+
+
+def _by_drop(
+    name: str, comparison: Comparison | None, found: Difference | None, bounds: Bounds, level: float
+) -> Iterator[Finding]:
+    if bounds.max_drop is None:
+        return
+    if blocked := obstacle(comparison, name, bounds):
+        yield blocked
+    else:
+        assert found, "a metric that both runs have is compared in every group"
+        yield judge_drop(name, found, bounds, level)
+
+
+def _by_group(
+    name: str,
+    rule: Rule,
+    grouping: Grouping | None,
+    comparison: Comparison | None,
+    level: float,
+    most: int,
+) -> Iterator[Finding]:
+    """No group is excused for being small."""
+    key, other = rule.group_by, "group by another key"
+    if grouping is None or not grouping.found:
+        yield unsure(name, "group_by", f"no item has a value for {key!r} to group by", other)
+        return
+    if grouping.overflowed:
+        yield unsure(name, "group_by", f"{key!r} has too many values to gate each", other)
+    rule = rule.model_copy(update={"groups": {group_name(k): v for k, v in rule.groups.items()}})
+    gated = [
+        (group, bounds)
+        for group in grouping.groups
+        if (bounds := rule.bounds_for(group.value))
+        and (
+            group.metrics[name].eligible
+            or (
+                getattr(group.differences.get(name), "eligible", 0) and not bounds.allows("dataset")
+            )
+        )
+    ]
+    if absent := sorted(rule.groups.keys() - {group.value for group, _ in gated}):
+        told = f"nothing was scored where {key} is {absent[0]}"
+        yield unsure(name, "group_by", told, "add such items, or take the group out of the policy")
+    elif not gated:
+        yield unsure(name, "group_by", f"nothing was scored in any group of {key}", other)
+
+    against = []
+    for group, bounds in gated:
+        found = group.differences.get(name)
+        findings = list(by_level(name, group.metrics[name], bounds))
+        # What stands in the way of the whole run has been said once.
+        if rule.max_drop is None or not obstacle(comparison, name, rule):
+            findings += _by_drop(name, comparison, found, bounds, level / len(gated))
+        for each in findings:
+            if each.verdict != Verdict.PASS:
+                each.message = f"{name} where {key} is {group.value}{each.message[len(name) :]}"
+                each.group_by, each.group = key, group.value
+                against.append(each)
+    against.sort(key=lambda each: each.verdict != Verdict.FAIL)
+    yield from against[:most]
+    if rest := against[most:]:
+        yield Finding(
+            metric=name,
+            rule=DROP if any(each.rule == DROP for each in rest) else "group_by",
+            verdict=rest[0].verdict,
+            message=f"{name}: {len(rest)} more findings against groups of {key}",
+            remedy=rest[0].remedy,
+        )
+    elif gated and not against:
+        message = f"{name}: nothing speaks against any of the {len(gated)} groups of {key}"
+        yield Finding(metric=name, rule="group_by", verdict=Verdict.PASS, message=message)

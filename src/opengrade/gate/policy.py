@@ -1,0 +1,196 @@
+"""A release policy, and the gate's decision."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
+
+from opengrade.core.encoding import text_of
+from opengrade.core.errors import InputError, explain
+from opengrade.core.identity import Name, Record, Request, Share
+from opengrade.datasets import load_document
+from opengrade.evaluators.metrics import MAX_METRICS
+
+# The share of a baseline's items that a run must keep, and of its own that must have pairs.
+MOST = 0.9
+MAX_NAMED_GROUPS = 20
+
+MinScored = Annotated[
+    Share | None,
+    Field(description="Accepts skips, down to this share of scored items. Never accepts ERRORs."),
+]
+AllowMismatch = Annotated[
+    bool | Literal["dataset", "judge"],
+    Field(
+        description="Compare although the `dataset` has shrunk or was edited, or the `judge` "
+        "model, prompt or config differs. True allows both."
+    ),
+]
+
+
+class Bounds(Request):
+    min: Share | None = Field(default=None, description="The lowest acceptable mean.")
+    min_pass_rate: Share | None = Field(default=None, description="Of the scored items.")
+    max_drop: Share | None = Field(
+        default=None, description="The most that the mean may fall below the baseline's."
+    )
+    significant: bool = Field(default=False, description="Fail only on a fall beyond noise.")
+    allow_mismatch: AllowMismatch = False
+    min_scored: MinScored = None
+
+    def allows(self, mismatch: Literal["dataset", "judge"]) -> bool:
+        return self.allow_mismatch in (True, mismatch)
+
+    @property
+    def bounded(self) -> bool:
+        return (self.min, self.min_pass_rate, self.max_drop) != (None, None, None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_mapping(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping | Bounds):
+            raise ValueError("write a rule as a mapping, such as {min: 0.9}")
+        return given
+
+    @model_validator(mode="after")
+    def _qualifies_a_drop(self) -> Self:
+        if self.max_drop is None and self.significant:
+            raise ValueError("significant rules need max_drop, which may be 0")
+        return self
+
+
+class Rule(Bounds):
+    """Its bounds hold for the whole run and, with `group_by`, for every group."""
+
+    group_by: Name | None = None
+    each_group: Bounds | None = Field(default=None, description="Other bounds for the groups.")
+    groups: dict[Name, Bounds] = Field(
+        default={}, max_length=MAX_NAMED_GROUPS, description="Other bounds for these groups."
+    )
+
+    @property
+    def own_bounds(self) -> Bounds | None:
+        """None if the rule only holds other bounds for its groups."""
+        silent = not self.bounded and self.min_scored is None
+        return None if silent and (self.each_group or self.groups) else self
+
+    @property
+    def inner(self) -> list[Bounds]:
+        return [*filter(None, [self.each_group]), *self.groups.values()]
+
+    def bounds_for(self, group: str) -> Bounds | None:
+        return self.groups.get(group) or self.each_group or self.own_bounds
+
+    @field_validator("groups", mode="before")
+    @classmethod
+    def _named_by_text(cls, groups: Any) -> Any:
+        return {text_of(k): v for k, v in groups.items()} if isinstance(groups, dict) else groups
+
+    @model_validator(mode="after")
+    def _bounds_something(self) -> Self:
+        if self.inner and self.group_by is None:
+            raise ValueError("each_group and groups need group_by")
+        if not all(
+            each.bounded or each.min_scored is not None or each.allow_mismatch
+            for each in self.inner or [self]
+        ):
+            raise ValueError(
+                "a rule needs min, min_pass_rate, max_drop, min_scored or allow_mismatch"
+            )
+        return self
+
+
+Policy = Annotated[dict[Name, Rule], Field(min_length=1, max_length=MAX_METRICS)]
+
+
+def load_policy(path: Path) -> Policy:
+    return policy_in(load_document(path), str(path))
+
+
+def policy_in(document: Any, place: str) -> Policy:
+    if not isinstance(document, dict) or not document:
+        raise InputError(f"{place}: a policy maps metric names to rules, as in `mrr: {{min: 0.9}}`")
+    if isinstance(document.get("metrics"), list):
+        raise InputError(f"{place}: this is a metrics file, not a policy")
+    try:
+        policy: Policy = TypeAdapter(Policy).validate_python(document)
+    except ValidationError as problem:
+        raise InputError(f"{place}: {explain(problem)}") from None
+    return policy
+
+
+B = TypeVar("B", bound=Bounds)
+
+
+class Terms(Request):
+    """What a run is held to. `min_scored` and `allow_mismatch` serve the rules that state none."""
+
+    policy: Policy | None = None
+    min_scored: MinScored = None
+    allow_mismatch: AllowMismatch = False
+
+    @property
+    def bounds_scores(self) -> bool:
+        """Tells whether the policy takes the place of the rule that every item must pass."""
+        rules = (self.policy or {}).values()
+        return any(bounds.bounded for rule in rules for bounds in (rule, *rule.inner))
+
+    @property
+    def default_bounds(self) -> Bounds:
+        return self._completed(Bounds())
+
+    def rules(self) -> Policy:
+        """Returns the policy with the two defaults filled in."""
+        rules = {}
+        for name, rule in (self.policy or {}).items():
+            rules[name] = filled = self._completed(rule)
+            filled.each_group = rule.each_group and self._completed(rule.each_group)
+            filled.groups = {key: self._completed(each) for key, each in rule.groups.items()}
+        return rules
+
+    def _completed(self, bounds: B) -> B:
+        least = self.min_scored if bounds.min_scored is None else bounds.min_scored
+        allowed = bounds.allow_mismatch or self.allow_mismatch
+        if self.allow_mismatch and self.allow_mismatch != allowed:
+            allowed = True
+        return bounds.model_copy(update={"min_scored": least, "allow_mismatch": allowed})
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 2}[self]
+
+
+class Finding(Record):
+    """What one rule found. Its message holds no item text, beyond the name of a group."""
+
+    metric: str | None
+    rule: str
+    verdict: Verdict
+    message: str
+    group_by: str | None = None
+    group: str | None = None
+    remedy: str | None = Field(default=None, description="What settles it, if it is inconclusive.")
+
+
+class Gate(Record):
+    verdict: Verdict
+    reasons: list[str]
+    findings: list[Finding]
+    unchecked: list[str] = Field(default=[], description="What the verdict says nothing about.")
+
+    @classmethod
+    def of(cls, findings: list[Finding], unchecked: Sequence[str] = ()) -> Self:
+        """A known failure wins over an inconclusive finding."""
+        order = (Verdict.FAIL, Verdict.INCONCLUSIVE)
+        against = [each for verdict in order for each in findings if each.verdict == verdict]
+        verdict = against[0].verdict if against else Verdict.PASS
+        reasons = [each.message for each in against]
+        return cls(verdict=verdict, reasons=reasons, findings=findings, unchecked=list(unchecked))

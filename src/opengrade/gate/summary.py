@@ -1,0 +1,216 @@
+"""Counts that merge, so that no step needs all of a run's results at once."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from math import ceil
+from typing import Self, TypeVar
+
+import msgspec
+from pydantic import Field
+
+from opengrade.core.encoding import to_json
+from opengrade.core.errors import ErrorType
+from opengrade.core.identity import Record
+from opengrade.core.result import (
+    ERROR,
+    EXCUSED,
+    FAIL,
+    LABELS,
+    PASS,
+    SKIPPED,
+    TOLERANCE,
+    ItemResults,
+    Result,
+    SkipReason,
+)
+from opengrade.gate.columns import ScoreColumns
+
+BINS = 10
+WORST_KEPT = 10
+# Of the skip reasons or error types that users' evaluators invent, so that a run's record fits.
+OWN_CODES_KEPT = 10
+# Raw figures, such as latency, are counted at this precision, which bounds a summary's size.
+SIGNIFICANT_DIGITS = 4
+
+K = TypeVar("K")
+_OUR_CODES = frozenset({*SkipReason, *ErrorType})
+_sheets = msgspec.json.Decoder(ScoreColumns)
+
+
+class MetricStats(Record):
+    mean: float | None
+    pass_rate: float | None
+    scored: int
+    skipped: int
+    errors: int
+    passed: int
+    failed: int
+    missing_outputs: int = Field(description="Of `failed`, the items that had no answer.")
+    skip_reasons: dict[str, int]
+    error_types: dict[str, int]
+    histogram: list[int] = Field(description="Scores in ten equal bins.")
+    p50: float | None = Field(default=None, description="Of the raw figure, if there is one.")
+    p95: float | None = None
+    not_applicable: bool = False
+
+    @property
+    def total(self) -> int:
+        return self.scored + self.skipped + self.errors
+
+    @property
+    def eligible(self) -> int:
+        """The items that should have a score."""
+        return self.total - sum(self.skip_reasons.get(reason, 0) for reason in EXCUSED)
+
+
+class Tally(msgspec.Struct):
+    """One metric over some items."""
+
+    score_sum: float = 0.0
+    passed: int = 0
+    failed: int = 0
+    missing_outputs: int = 0
+    truncated: int = 0
+    skip_reasons: dict[str, int] = {}
+    error_types: dict[str, int] = {}
+    histogram: list[int] = msgspec.field(default_factory=lambda: [0] * BINS)
+    figures: dict[float, int] = {}
+
+    def add(self, result: Result) -> None:
+        score, metadata = result.score, result.metadata
+        if score is None:
+            if result.label == SKIPPED:
+                _count(self.skip_reasons, metadata.get("skip_reason", "other"))
+            else:
+                _count(self.error_types, metadata["error_type"])
+            return
+        self.score_sum += score
+        self.histogram[min(int((score + TOLERANCE) * BINS), BINS - 1)] += 1
+        if result.label == PASS:
+            self.passed += 1
+        else:
+            self.failed += 1
+            self.missing_outputs += result.no_answer
+        if "value" in metadata and (figure := result.figure) is not None:
+            _count(self.figures, float(f"{figure:.{SIGNIFICANT_DIGITS}g}"))
+        elif result.truncated:
+            self.truncated += 1
+
+    def merge(self, other: "Tally") -> None:
+        self.score_sum += other.score_sum
+        self.passed += other.passed
+        self.failed += other.failed
+        self.missing_outputs += other.missing_outputs
+        self.truncated += other.truncated
+        self.histogram = [a + b for a, b in zip(self.histogram, other.histogram, strict=True)]
+        _merge(self.skip_reasons, other.skip_reasons)
+        _merge(self.error_types, other.error_types)
+        _merge(self.figures, other.figures)
+
+    def count(self, label: str) -> int:
+        if label in (PASS, FAIL):
+            return self.passed if label == PASS else self.failed
+        return sum((self.skip_reasons if label == SKIPPED else self.error_types).values())
+
+    def stats(self) -> MetricStats:
+        scored = self.passed + self.failed
+        return MetricStats(
+            mean=self.score_sum / scored if scored else None,
+            pass_rate=self.passed / scored if scored else None,
+            scored=scored,
+            skipped=self.count(SKIPPED),
+            errors=self.count(ERROR),
+            passed=self.passed,
+            failed=self.failed,
+            missing_outputs=self.missing_outputs,
+            skip_reasons=_commonest(self.skip_reasons),
+            error_types=_commonest(self.error_types),
+            histogram=self.histogram,
+            p50=self._percentile(0.5),
+            p95=self._percentile(0.95),
+        )
+
+    def _percentile(self, share: float) -> float | None:
+        """By nearest rank."""
+        values = sorted(self.figures)
+        rank = ceil(share * sum(self.figures.values()) - TOLERANCE)
+        seen = accumulate(self.figures[value] for value in values)
+        return next((value for value, n in zip(values, seen, strict=True) if n >= rank), None)
+
+
+class Summary(msgspec.Struct):
+    """All metrics over some items. Items are named by position; see `position`."""
+
+    metrics: dict[str, Tally]
+    # Sorts worst first: (minus the failed metrics, the sum of their scores, shard, offset).
+    worst: list[tuple[int, float, int, int]] = []
+    # An item to show for each error type.
+    errored: dict[str, str] = {}
+    # Of one shard, and not merged. It stays encoded until it is asked for.
+    packed_sheet: msgspec.Raw = msgspec.Raw(b"null")
+
+    def sheet(self) -> ScoreColumns:
+        return _sheets.decode(self.packed_sheet)
+
+    @property
+    def items(self) -> int:
+        return sum(map(next(iter(self.metrics.values())).count, LABELS))
+
+    @classmethod
+    def empty(cls, names: Iterable[str]) -> Self:
+        return cls({name: Tally() for name in names})
+
+    @classmethod
+    def of(cls, names: Iterable[str], shard: int, rows: Sequence[ItemResults]) -> Self:
+        summary = cls.empty(names)
+        tallies = summary.metrics
+        for offset, row in enumerate(rows):
+            failed, scores = 0, 0.0
+            for name, result in row.results.items():
+                tallies[name].add(result)
+                if result.label == FAIL:
+                    failed += 1
+                    scores += result.score or 0.0
+                elif result.label == ERROR:
+                    error_type = result.metadata["error_type"]
+                    summary.errored.setdefault(error_type, position(shard, offset))
+            if failed:
+                summary.worst.append((-failed, scores, shard, offset))
+        summary.worst = sorted(summary.worst)[:WORST_KEPT]
+        summary.packed_sheet = msgspec.Raw(to_json(ScoreColumns.of(tallies, rows)))
+        return summary
+
+    @classmethod
+    def not_run(cls, names: Iterable[str], items: int) -> Self:
+        return cls({name: Tally(error_types={ErrorType.NOT_RUN.value: items}) for name in names})
+
+    def merge(self, other: "Summary") -> None:
+        for name, tally in other.metrics.items():
+            self.metrics[name].merge(tally)
+        self.worst = sorted(self.worst + other.worst)[:WORST_KEPT]
+        errored = other.errored | self.errored
+        shown = _commonest(dict.fromkeys(errored, 1))
+        self.errored = {code: place for code, place in errored.items() if code in shown}
+
+
+def position(shard: int, offset: int) -> str:
+    """Where an item is in a run. It serves as the item's address and as a paging cursor."""
+    return f"{shard}-{offset}"
+
+
+def _commonest(counts: dict[str, int]) -> dict[str, int]:
+    own = sorted(counts.keys() - _OUR_CODES, key=lambda code: (-counts[code], code))
+    rare = set(own[OWN_CODES_KEPT:])
+    kept: dict[str, int] = {}
+    for code, count in counts.items():
+        _merge(kept, {"other" if code in rare else code: count})
+    return kept
+
+
+def _count(counts: dict[K, int], key: K) -> None:
+    counts[key] = counts.get(key, 0) + 1
+
+
+def _merge(counts: dict[K, int], more: dict[K, int]) -> None:
+    for key, amount in more.items():
+        counts[key] = counts.get(key, 0) + amount

@@ -1,0 +1,1 @@
+"""AWS: DynamoDB, S3, SQS, Step Functions and EventBridge."""

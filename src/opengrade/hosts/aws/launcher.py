@@ -1,0 +1,136 @@
+"""The `Launcher` port: runs go to Step Functions, and jobs to SQS."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from urllib.parse import unquote_plus
+
+from botocore.exceptions import ClientError
+
+from opengrade.core.encoding import Json, from_json, to_json
+from opengrade.core.ports import Execution, Job
+from opengrade.core.workspace import Runtime
+from opengrade.hosts.aws.clients import calling
+from opengrade.hosts.aws.telemetry import log_failure
+from opengrade.jobs import run_job
+
+if TYPE_CHECKING:
+    from mypy_boto3_sqs import SQSClient
+if TYPE_CHECKING:
+    from mypy_boto3_stepfunctions import SFNClient
+
+
+FIRST_RETRY_SECONDS = 10
+
+
+class JobQueues:
+    """Jobs that call judges have a queue of their own, read by a function that holds LiteLLM."""
+
+    def __init__(self, client: "SQSClient", jobs_url: str, live_url: str) -> None:
+        self._client = client
+        self._jobs_url = jobs_url
+        self._live_url = live_url
+
+    @calling("SQS")
+    def send(self, job: Job, delay: int) -> None:
+        url = self._live_url if job.name.startswith(("judge.", "live.")) else self._jobs_url
+        self._client.send_message(QueueUrl=url, MessageBody=message_of(job), DelaySeconds=delay)
+
+    @calling("SQS")
+    def retry_soon(self, record: Json) -> None:
+        """Else a failed message stays hidden for as long as the longest job may take."""
+        name = record["eventSourceARN"].rpartition(":")[2]
+        attempts = int(record["attributes"]["ApproximateReceiveCount"])
+        self._client.change_message_visibility(
+            QueueUrl=self._live_url if self._live_url.endswith(f"/{name}") else self._jobs_url,
+            ReceiptHandle=record["receiptHandle"],
+            VisibilityTimeout=min(FIRST_RETRY_SECONDS * 4 ** (attempts - 1), 900),
+        )
+
+
+def message_of(job: Job) -> str:
+    # The two characters that JSON leaves as they are, and SQS refuses.
+    return to_json(job._asdict()).decode().translate({0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"})
+
+
+def jobs_in(message: str) -> list[Job]:
+    """The jobs that a message asks for: one of ours, or one for each file that S3 reports."""
+    body = from_json(message)
+    if body.get("Event") == "s3:TestEvent":  # Sent once, when the stack is created.
+        return []
+    if "Records" not in body:
+        return [Job(**body)]
+    files = (record["s3"]["object"] for record in body["Records"])
+    return [
+        Job("trigger.upload", {"key": unquote_plus(file["key"]), "version": file["versionId"]})
+        for file in files
+    ]
+
+
+class StepFunctionsLauncher:
+    def __init__(
+        self, client: "SFNClient", looker: "SFNClient", machine_arn: str, queues: JobQueues
+    ) -> None:
+        """`looker` does not retry, so that a throttled look holds up no request."""
+        self._client = client
+        self._looker = looker
+        self._machine_arn = machine_arn
+        self.queues = queues
+
+    @calling("Step Functions")
+    def start(self, execution: Execution) -> None:
+        # A name can be used once, which is what makes a second start harmless.
+        with suppress(self._client.exceptions.ExecutionAlreadyExists):
+            self._client.start_execution(
+                stateMachineArn=self._machine_arn,
+                name=_name(execution),
+                input=to_json({"execution": execution._asdict()}).decode(),
+            )
+
+    @calling("Step Functions")
+    def alive(self, execution: Execution) -> bool | None:
+        try:
+            found = self._looker.describe_execution(executionArn=self._arn(execution))
+        except self._looker.exceptions.ExecutionDoesNotExist:
+            return None  # Also for a moment after the start: the read is eventually consistent.
+        except ClientError as error:
+            # An account gets 10 or 15 looks a second, which a few dozen waiting jobs use up.
+            # Nothing is lost: an execution that has ended is also reported by an event.
+            if error.response["Error"]["Code"] == "ThrottlingException":
+                return True
+            raise
+        return found["status"] == "RUNNING"
+
+    @calling("Step Functions")
+    def stop(self, execution: Execution) -> None:
+        with suppress(self._client.exceptions.ExecutionDoesNotExist):
+            self._client.stop_execution(executionArn=self._arn(execution))
+
+    def submit(self, job: Job, delay: int = 0) -> None:
+        self.queues.send(job, delay)
+
+    def _arn(self, execution: Execution) -> str:
+        return f"{self._machine_arn.replace(':stateMachine:', ':execution:')}:{_name(execution)}"
+
+
+def _name(execution: Execution) -> str:
+    return f"{execution.run_id}-{execution.generation}"
+
+
+def execution_in(state: Json) -> Execution:
+    """Read back what the launcher gave the state machine, which every state passes on."""
+    return Execution(**state["execution"])
+
+
+def run_batch(runtime: Runtime, event: Json) -> Json:
+    """Run the jobs of an SQS event, and name the messages that SQS should deliver again."""
+    assert isinstance(runtime.launcher, StepFunctionsLauncher)
+    failed = []
+    for record in event["Records"]:
+        try:
+            for job in jobs_in(record["body"]):
+                run_job(runtime, job)
+        except Exception as error:
+            log_failure(error, message_id=record["messageId"])
+            runtime.launcher.queues.retry_soon(record)
+            failed.append({"itemIdentifier": record["messageId"]})
+    return {"batchItemFailures": failed}

@@ -1,0 +1,142 @@
+"""The `Blobs`, `Uploads` and `Inbox` ports on S3."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from opengrade.core.ports import (
+    INCOMING,
+    MAX_UPLOAD_BYTES,
+    SCHEDULED,
+    UPLOAD_SECONDS,
+    Drop,
+    Presigned,
+    check_key,
+    is_marker,
+)
+from opengrade.hosts.aws.clients import AwsError, calling
+from opengrade.hosts.aws.s3_stream import open_object
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+
+PART_BYTES = 8 * 1024 * 1024  # S3 takes 10,000 parts, each but the last of at least 5 MiB.
+
+
+class _Bucket:
+    def __init__(self, client: "S3Client", name: str) -> None:
+        self._client = client
+        self._name = name
+
+    def _remove(self, objects: list[Any]) -> None:
+        """At most 1,000, which is also what one page of a listing holds."""
+        if not objects:
+            return
+        reply = self._client.delete_objects(
+            Bucket=self._name, Delete={"Objects": objects, "Quiet": True}
+        )
+        if errors := reply.get("Errors"):
+            raise AwsError(f"S3 did not delete {len(errors)} objects: {errors[0]['Code']}")
+
+
+class S3Blobs(_Bucket):
+    """For a bucket without versioning, so that what is deleted is gone."""
+
+    def get(self, key: str) -> BinaryIO:
+        check_key(key)
+        return open_object(self._client, Bucket=self._name, Key=key)
+
+    @calling("S3")
+    def put(self, key: str, chunks: Iterable[bytes]) -> None:
+        check_key(key)
+        parts = _parts(chunks)
+        first = next(parts, b"")
+        if len(first) < PART_BYTES:
+            self._client.put_object(Bucket=self._name, Key=key, Body=first)
+        else:
+            self._put_parts(key, chain([first], parts))
+
+    @calling("S3")
+    def delete(self, prefix: str) -> None:
+        check_key(prefix)
+        pages = self._client.get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=self._name, Prefix=f"{prefix}/"):
+            self._remove([{"Key": found["Key"]} for found in page.get("Contents", ())])
+        self._client.delete_object(Bucket=self._name, Key=prefix)
+
+    def _put_parts(self, key: str, parts: Iterable[bytes]) -> None:
+        client = self._client
+        # boto3 sends a CRC32 with each part, which S3 accepts only if it was told to expect one.
+        begun = client.create_multipart_upload(
+            Bucket=self._name, Key=key, ChecksumAlgorithm="CRC32"
+        )
+        upload: dict[str, Any] = {"Bucket": self._name, "Key": key, "UploadId": begun["UploadId"]}
+        try:
+            receipts: list[Any] = []
+            for number, part in enumerate(parts, 1):
+                sent = client.upload_part(
+                    **upload, PartNumber=number, Body=part, ChecksumAlgorithm="CRC32"
+                )
+                proof = {name: sent[name] for name in ("ETag", "ChecksumCRC32") if name in sent}
+                receipts.append({"PartNumber": number, **proof})
+            client.complete_multipart_upload(**upload, MultipartUpload={"Parts": receipts})
+        except BaseException:
+            client.abort_multipart_upload(**upload)
+            raise
+
+
+class S3Uploads(_Bucket):
+    def presign(self, key: str) -> Presigned:
+        check_key(key)
+        # A form, since a presigned PUT cannot bound the size.
+        form = self._client.generate_presigned_post(
+            self._name,
+            key,
+            Conditions=[["content-length-range", 0, MAX_UPLOAD_BYTES]],
+            ExpiresIn=UPLOAD_SECONDS,
+        )
+        return Presigned(url=form["url"], method="POST", fields=form["fields"])
+
+
+class S3Inbox(_Bucket):
+    """For a versioned bucket, so that a run reads the very file that started it."""
+
+    def open(self, drop: Drop) -> BinaryIO:
+        return open_object(self._client, Bucket=self._name, Key=drop.key, VersionId=drop.version)
+
+    @calling("S3")
+    def newest(self, prefix: str) -> Drop | None:
+        files = (
+            (found["LastModified"], Drop(found["Key"], found["VersionId"]))
+            for page in self._versions(prefix)
+            for found in page.get("Versions", ())
+            if found["IsLatest"] and not is_marker(found["Key"])
+        )
+        return max(files, default=(None, None))[1]
+
+    @calling("S3")
+    def delete(self, project_id: str) -> None:
+        for area in (INCOMING, SCHEDULED):
+            # From the top each time: a page's marker may name a version that is gone by then.
+            while True:
+                page = next(self._versions(f"{area}/{project_id}/"))
+                found = page.get("Versions", []) + page.get("DeleteMarkers", [])
+                if not found:
+                    break
+                self._remove([{"Key": v["Key"], "VersionId": v["VersionId"]} for v in found])
+
+    def _versions(self, prefix: str) -> Iterator[Any]:
+        pages = self._client.get_paginator("list_object_versions")
+        return iter(pages.paginate(Bucket=self._name, Prefix=prefix))
+
+
+def _parts(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    part = bytearray()
+    for chunk in chunks:
+        part += chunk
+        if len(part) >= PART_BYTES:
+            yield bytes(part)
+            part.clear()
+    if part:
+        yield bytes(part)

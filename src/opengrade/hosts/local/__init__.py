@@ -1,0 +1,1 @@
+"""The laptop and `opengrade serve`: SQLite, a folder and threads."""

@@ -1,0 +1,145 @@
+"""A server's jobs and timers, kept in the table so that they survive a restart."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from opengrade.core.cadence import Cadence
+from opengrade.core.encoding import from_json, to_json
+from opengrade.core.errors import outline
+from opengrade.core.identity import new_id
+from opengrade.core.ports import Job, Launcher, Row, Table, scan
+
+# Live scoring has a lane of its own, so that its backlog holds up no import or deletion.
+LANES = GENERAL, LIVE = "jobs", "jobs#live"
+DEAD = "jobs#dead"
+WORKERS = 4  # In each lane.
+RETRY_SECONDS = (5, 30, 120)
+DEAD_SECONDS = 14 * 86400
+
+logger = logging.getLogger(__name__)
+
+TIMERS = "timers"
+TICK_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+class TableQueue:
+    """Jobs run while it is entered, in whichever of the home's servers holds the lock."""
+
+    def __init__(self, table: Table, lock: Path, run: Callable[[Job], None]) -> None:
+        self._table, self._run = table, run
+        self._lock = FileLock(lock, thread_local=False)
+        self._wake, self._closed = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="jobs", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._wake.set()
+        self._thread.join()
+
+    def submit(self, job: Job, delay: float = 0, failures: int = 0) -> None:
+        sort = f"{time.time() + delay:017.6f}#{new_id()}"
+        lane = LIVE if job.name.startswith("live.") else GENERAL
+        self._table.put(Row(lane, sort, to_json({"job": job, "failures": failures})))
+        self._wake.set()
+
+    def _watch(self) -> None:
+        lanes: dict[str, dict[str, Future[None]]] = {lane: {} for lane in LANES}
+        with ThreadPoolExecutor(WORKERS * len(LANES)) as pool:
+            while not self._closed.is_set():
+                self._wake.clear()
+                for lane in LANES:
+                    # Before reading, so that a row whose job has just ended is not run again.
+                    running = lanes[lane] = {s: j for s, j in lanes[lane].items() if not j.done()}
+                    for row in self._due(lane):
+                        if row.sort not in running and len(running) < WORKERS:
+                            running[row.sort] = pool.submit(self._work, row)
+                            running[row.sort].add_done_callback(self._ended)
+                self._wake.wait(0.5)
+        self._lock.release(force=True)
+
+    def _ended(self, job: Future[None]) -> None:
+        if job.exception() is None:
+            self._wake.set()
+
+    def _due(self, lane: str) -> list[Row]:
+        try:
+            if not self._lock.is_locked:
+                self._lock.acquire(blocking=False)
+            rows = self._table.page(lane, limit=2 * WORKERS)
+        except Timeout:
+            return []
+        except Exception:
+            logger.exception("the job queue could not be read")
+            return []
+        return [row for row in rows if float(row.sort.partition("#")[0]) <= time.time()]
+
+    def _work(self, row: Row) -> None:
+        body = from_json(row.body)
+        job, failures = Job(*body["job"]), body["failures"]
+        try:
+            self._run(job)
+        except Exception as problem:
+            logger.error("the job %s failed: %s", job.name, outline(problem))
+            if failures < len(RETRY_SECONDS):
+                self.submit(job, RETRY_SECONDS[failures], failures + 1)
+            else:
+                self._table.put(Row(DEAD, row.sort, row.body, 1, int(time.time()) + DEAD_SECONDS))
+        self._table.delete(row.partition, [row.sort])
+
+
+class TableScheduler:
+    """Timers fire while it is entered. One that came due meanwhile fires once, on entry."""
+
+    def __init__(self, table: Table, launcher: Launcher) -> None:
+        self._table = table
+        self._launcher = launcher
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="timers", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def create(self, name: str, cadence: Cadence, job: Job) -> None:
+        timer = {"cadence": cadence, "job": job, "due": cadence.after(datetime.now(UTC))}
+        self._table.put(Row(TIMERS, name, to_json(timer)))
+
+    def delete(self, name: str) -> None:
+        self._table.delete(TIMERS, [name])
+
+    def tick(self, now: datetime) -> None:
+        for row in scan(self._table, TIMERS):
+            timer = from_json(row.body)
+            if timer["due"] is None or datetime.fromisoformat(timer["due"]) > now:
+                continue
+            # Submit first: a crash then repeats the job, under the same `due`, and loses none.
+            name, arguments = timer["job"]
+            self._launcher.submit(Job(name, arguments | {"due": timer["due"]}))
+            timer["due"] = Cadence(**timer["cadence"]).after(now)
+            self._table.put(row._replace(body=to_json(timer), version=row.version + 1))
+
+    def _watch(self) -> None:
+        while not self._closed.is_set():
+            try:
+                self.tick(datetime.now(UTC))
+            except Exception:
+                log.exception("Schedules could not be checked; trying again shortly")
+            self._closed.wait(TICK_SECONDS)

@@ -1,0 +1,36 @@
+"""What every host's runtime has in common."""
+
+from typing import Any
+
+from opengrade.core.ports import JudgeDefaults, Table
+from opengrade.core.workspace import Runtime, check_format
+from opengrade.hosts.settings import Settings
+from opengrade.llm.client import LiteLlm
+
+
+def build_runtime(settings: Settings, *, table: Table, server: bool = True, **host: Any) -> Runtime:
+    """`host` holds the other fields of `Runtime`. A server's users may name only listed models."""
+    check_format(table)
+    allowed = frozenset(filter(None, map(str.strip, settings.llm_allowed_models.split(","))))
+    key = settings.llm_api_key
+    return Runtime(
+        table=table,
+        llm=LiteLlm(
+            model=settings.llm_model,
+            api_base=settings.llm_api_base,
+            api_key=key.get_secret_value() if key else None,
+            timeout=settings.llm_timeout,
+            max_retries=settings.llm_max_retries,
+            max_concurrency=settings.llm_max_concurrency,
+        ),
+        judge=JudgeDefaults(
+            model=settings.llm_model,
+            temperature=settings.llm_temperature,
+            seed=settings.llm_seed,
+            max_concurrency=settings.llm_max_concurrency,
+            redact=settings.llm_redact,
+            allowed_models=allowed if server else None,
+        ),
+        capture_content=settings.content_capture_enabled,
+        **host,
+    )

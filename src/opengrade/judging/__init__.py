@@ -1,1 +1,0 @@
-"""Typed model calls: their prompts, replies, repair, cache and cost."""

@@ -1,0 +1,1 @@
+"""Production traces: taking them in, reading them as items, and scoring them."""

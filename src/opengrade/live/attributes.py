@@ -1,0 +1,106 @@
+"""The span attributes that are read, and what is left of them when no text may be kept."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from opengrade.core.encoding import Json, plain, text_of
+from opengrade.core.result import LABELS
+from opengrade.datasets.limits import too_deep
+
+KIND = "openinference.span.kind"
+INPUT, INPUT_TYPE = "input.value", "input.mime_type"
+OUTPUT, OUTPUT_TYPE = "output.value", "output.mime_type"
+RETRIEVED, RERANKED = "retrieval.documents", "reranker.output_documents"
+FIRST_TO_RERANK = "reranker.input_documents.0.document.content"
+TOKEN_COUNT, COST = "llm.token_count", "llm.cost"
+SESSION = "session.id"
+EXPERIMENT, ITEM = "opengrade.experiment_id", "opengrade.item_id"
+# The rest are written by `@opengrade.trace`. A span with the first holds its answer as it was.
+TRACED = "opengrade.traced"
+CUT_SHORT = "opengrade.cut_short"
+CONTEXT = "opengrade.context"
+METRICS, COMPUTED = "opengrade.metrics", "opengrade.computed"
+
+REDACTED = "__REDACTED__"
+JSON_TYPE, TEXT_TYPE = "application/json", "text/plain"
+
+_DOCUMENT = r"(retrieval\.documents|reranker\.output_documents)\.\d{1,9}\.document"
+_FIGURES = re.compile(r"llm\.(token_count|cost)\.(prompt|completion|total)")
+_NAMES = re.compile(rf"{KIND}|opengrade\.(experiment_id|item_id|traced|cut_short)|{_DOCUMENT}\.id")
+_TEXT = re.compile(
+    r"(in|out)put\.(value|mime_type)|llm\.(in|out)put_messages\..*|tool\.name|session\.id"
+    rf"|opengrade\.(context|metrics|computed)|{_DOCUMENT}\.(content|metadata)"
+    rf"|{RETRIEVED}|{RERANKED}|{FIRST_TO_RERANK}"
+)
+_HIDDEN = re.compile(rf"(in|out)put\.value|{_DOCUMENT}\.content|{RETRIEVED}|{RERANKED}")
+
+
+def is_read(key: str) -> bool:
+    """No other attribute is sent or stored, so headers, queries and embeddings never are."""
+    return bool(_TEXT.fullmatch(key) or _NAMES.fullmatch(key) or _FIGURES.fullmatch(key))
+
+
+def without_text(attributes: Mapping[str, Any]) -> Json:
+    """Figures, ids and scores, and a mark where text was, so that it does not look empty."""
+    kept = {}
+    for key, value in attributes.items():
+        if _NAMES.fullmatch(key):
+            kept[key] = value
+        elif _FIGURES.fullmatch(key):
+            with suppress(TypeError, ValueError):
+                kept[key] = float(value)
+        elif _HIDDEN.fullmatch(key):
+            kept[key] = REDACTED
+    if computed := mapping(attributes.get(COMPUTED)):
+        entries = map(mapping, listed(attributes.get(METRICS)))
+        kept[COMPUTED] = text_of({name: _score(mapping(each)) for name, each in computed.items()})
+        kept[METRICS] = text_of(
+            [
+                {key: entry.get(key) for key in ("name", "kind", "threshold")}
+                for entry in entries
+                if str(entry.get("name")) in computed
+            ]
+        )
+    return kept
+
+
+def _score(result: Json) -> Json:
+    score, label = result.get("score"), result.get("label")
+    return {
+        "score": score if isinstance(score, int | float) else None,
+        "label": label if label in LABELS else None,
+    }
+
+
+def parsed(value: Any) -> Any:
+    """What a string of JSON holds; anything else as it is."""
+    if not (isinstance(value, str) and value.lstrip().startswith(("{", "[", '"'))):
+        return value
+    try:
+        found = json.loads(value)
+    except (ValueError, RecursionError):
+        return value
+    return value if too_deep(found) else plain(found)
+
+
+def mapping(value: Any) -> Json:
+    return found if isinstance(found := parsed(value), dict) else {}
+
+
+def listed(value: Any) -> list[Any]:
+    return found if isinstance(found := parsed(value), list) else []
+
+
+def numbered(attributes: Json, prefix: str) -> dict[int, Json]:
+    """The members of a flattened list, `prefix.N.key`, in the order of their numbers."""
+    members: dict[int, Json] = {}
+    start = f"{prefix}."
+    for key, value in attributes.items():
+        if key.startswith(start):
+            number, _, rest = key[len(start) :].partition(".")
+            if number.isdecimal() and len(number) < 10:
+                members.setdefault(int(number), {})[rest] = value
+    return dict(sorted(members.items()))

@@ -1,0 +1,138 @@
+"""Makes datasets from traces. They are copies, which stay when the traces expire."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import chain, takewhile
+from pathlib import Path
+from typing import cast
+
+from opengrade.core.encoding import Json, digest
+from opengrade.core.errors import InputError
+from opengrade.core.identity import new_id, now
+from opengrade.core.item import Item
+from opengrade.core.lines import write_lines
+from opengrade.core.result import FAIL
+from opengrade.core.threads import ahead
+from opengrade.core.workspace import Workspace
+from opengrade.datasets import read_records
+from opengrade.evaluators.base import is_blank
+from opengrade.live.items import traced_item
+from opengrade.live.spans import by_trace
+from opengrade.live.status import get_trace, trace_matches
+from opengrade.live.traces import Addition, IndexEntry, Traces, TraceSelection
+from opengrade.projects import datasets
+from opengrade.projects.datasets import (
+    DATASETS,
+    DatasetVersion,
+    Source,
+    dataset_blob,
+    dataset_id_of,
+    dataset_items,
+    store_dataset,
+)
+
+
+def why_unfit(item: Item, incomplete: str | None) -> str | None:
+    """Why a trace cannot be an item of a dataset, if it cannot."""
+    if incomplete or is_blank(item.get("input")):
+        return incomplete or "no question was recorded"
+    try:  # Alone, so that one odd trace does not cost a dataset all the others.
+        list(read_records([record_of(item)]))
+    except InputError:
+        return "what it recorded is not a valid item"
+    return None
+
+
+def record_of(item: Item) -> Json:
+    """A row for the dataset reader. Scores belong to the trace, not to the item."""
+    return {key: value for key, value in item.items() if key != "computed"}
+
+
+def read_traces(path: Path) -> tuple[list[Json], Counter[str]]:
+    """The rows, and how many traces were left out for each reason."""
+    from opengrade.live import otlp  # Protobuf is slow to load, and the API imports this module.
+
+    try:
+        if path.stat().st_size > otlp.MAX_FILE_BYTES:
+            raise InputError(f"it is over {otlp.MAX_FILE_BYTES >> 20} MB, the limit; split it")
+        batch = otlp.from_file(path.read_bytes())
+        if batch.rejected:
+            raise InputError(f"{batch.rejected} spans cannot be read: {batch.cause}")
+        rows, left_out = [], Counter[str]()
+        for sample in map(traced_item, by_trace(batch.spans).values()):
+            if why := why_unfit(sample.item, sample.incomplete):
+                left_out[why] += 1
+            else:
+                rows.append(record_of(sample.item))
+        if not rows:
+            raise InputError(f"no trace can be an item: {next(iter(left_out), 'there are none')}")
+    except InputError as problem:
+        raise InputError(f"{path}: {problem}") from None
+    return rows, left_out
+
+
+def create_trace_dataset(project: Workspace, request: TraceSelection) -> DatasetVersion:
+    """Make a dataset of recent traces. The task's result is the dataset version."""
+    traces = Traces(project)
+    since = now() - timedelta(hours=request.hours)
+    recent = takewhile(lambda entry: entry.trace.received_at >= since, traces.newest())
+    fit = (
+        entry
+        for entry in recent
+        if entry.trace.status not in ("pending", "incomplete")
+        and (entry.trace.question or "").strip()
+        and not entry.trace.experiment_id
+        and (not request.failing or trace_matches(entry.trace, None, FAIL))
+    )
+    # By a hash, so that a sample covers the whole period and not just its end.
+    chosen = heapq.nsmallest(request.limit, fit, key=lambda entry: digest(entry.trace.id))
+    if not chosen:
+        which = "failing" if request.failing else "complete"
+        raise InputError(f"no {which} trace with a question came in the last {request.hours} hours")
+
+    def load(entry: IndexEntry) -> Json | None:
+        return cast(Json | None, traces.detail(entry.trace.id, entry.detail))
+
+    details = ahead(load, sorted(chosen, key=lambda entry: entry.key))
+    items = (detail["item"] for detail in details if detail)
+    rows = (record_of(item) for item in items if not why_unfit(item, None))
+    return store_dataset(project, request.name, read_records(rows, name="traces"))
+
+
+def add_trace_to_dataset(project: Workspace, trace_id: str, request: Addition) -> DatasetVersion:
+    """Add a trace to a dataset, as a new version of it. It replaces its earlier copy."""
+    trace = get_trace(project, trace_id)
+    recorded = cast(Item, trace.item)
+    if why := why_unfit(recorded, trace.note if trace.status == "incomplete" else None):
+        raise InputError(f"this trace cannot be an item: {why}")
+    reference = {"expected_output": request.expected_output} if request.expected_output else {}
+    read = read_records([record_of(recorded) | reference], name="the trace")
+    (item,) = read
+    own, dataset_id = datasets.source_of(read), dataset_id_of(project, request.name)
+    blobs = []
+
+    def extended(latest: DatasetVersion | None) -> DatasetVersion:
+        """Called again if another version got in first, so that neither addition is lost."""
+        earlier: Iterator[Item] = dataset_items(project, latest) if latest else iter(())
+        source = latest.source if latest else own
+        blobs.append(blob_id := new_id())
+        items = chain((each for each in earlier if each["id"] != item["id"]), [item])
+        written = write_lines(project.blobs, dataset_blob(project, dataset_id, blob_id), items)
+        if latest and latest.sha256 == written.sha256:
+            return latest
+        return DatasetVersion(
+            id=dataset_id,
+            name=request.name,
+            version=1,
+            items=written.lines,
+            sha256=written.sha256,
+            source=Source(fields=sorted({*source.fields, *own.fields}), columns=source.columns),
+            blob_id=blob_id,
+        )
+
+    stored = DATASETS.of(project).add(dataset_id, extended)
+    for blob_id in set(blobs) - {stored.blob_id}:
+        project.blobs.delete(dataset_blob(project, dataset_id, blob_id))
+    return stored

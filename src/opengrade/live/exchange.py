@@ -1,0 +1,190 @@
+"""What was asked and answered, from the outermost spans that say so."""
+
+import re
+from typing import Any, NamedTuple
+
+from opengrade.core.encoding import Json
+from opengrade.datasets.chats import UNSPOKEN, content_text, is_chat, unfold
+from opengrade.datasets.literals import structure
+from opengrade.datasets.problems import CellError
+from opengrade.datasets.returned import Returned, UnclearAnswerError, split_returned
+from opengrade.live.attributes import (
+    INPUT,
+    INPUT_TYPE,
+    OUTPUT,
+    OUTPUT_TYPE,
+    REDACTED,
+    TEXT_TYPE,
+    TRACED,
+    numbered,
+    parsed,
+)
+from opengrade.live.spans import Span, Tree
+
+_QUESTIONS = ("question", "query", "input", "query_str", "user_input", "user_msg", "message")
+_HISTORIES = ("chat_history", "history")
+_SIDE_WORK = ("EMBEDDING", "TOOL", "GUARDRAIL", "EVALUATOR", "RERANKER", "PROMPT")
+_ASKED, _REPLIED = "llm.input_messages", "llm.output_messages"
+# How Python prints one of LangChain's messages.
+_REPR = re.compile(r"""content=('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+") additional_kwargs=""")
+_GENERATOR = re.compile(r"<(async_)?generator object[^\n]{0,200}>")
+
+
+class Exchange(NamedTuple):
+    # Each is None if it was not recorded.
+    question: Any = None
+    answer: Any = None
+    history: Any = None
+    latency_ms: float | None = None
+    error: str | None = None
+    # Those that were returned beside the answer.
+    documents: Any = None
+    # Why no part of what was returned could be taken for the answer.
+    unclear: str | None = None
+
+
+def exchange_of(tree: Tree) -> Exchange:
+    tops = tree.outermost(_speaks)
+    main = [span for span in tops if not _is_side_work(span)]
+    if not main:
+        return Exchange()
+    question, history = _asked(main[0], tree)
+    replies = [span for span in main if span.kind != "RETRIEVER"]
+    last = max(replies or main, key=lambda span: span.end)
+    start, end = min(span.start for span in tops), max(span.end for span in tops)
+    speaker = last if replies else None
+    if _hands_over_a_stream(last):
+        speaker = _last_model_call(tree)
+        last = speaker or last
+        end = max(end, last.end)
+    answer, context, unclear = None, {}, None  # type: tuple[Any, Json, str | None]
+    try:
+        if speaker:
+            answer, context = _answer(speaker)
+    except UnclearAnswerError as problem:
+        unclear = str(problem)
+    return Exchange(
+        None if question == REDACTED else question,
+        None if answer == REDACTED else answer,
+        history,
+        round((end - start) / 1e6, 3) if 0 < start <= end else None,
+        last.error,
+        context.get("documents"),
+        unclear,
+    )
+
+
+def _speaks(span: Span) -> bool:
+    known = span.attributes.keys() & {INPUT, OUTPUT, TRACED}
+    return bool(known or span.kind == "LLM")
+
+
+def _is_side_work(span: Span) -> bool:
+    """Also LlamaIndex's indexing and chat memory, which are traces of their own."""
+    if span.kind in _SIDE_WORK:
+        return True
+    given = _value(span, INPUT, INPUT_TYPE)
+    names = set(given) if isinstance(given, dict) and TRACED not in span.attributes else set()
+    return bool(names & {"nodes", "memory"}) and not names & {*_QUESTIONS, "messages"}
+
+
+def _hands_over_a_stream(span: Span) -> bool:
+    """It returned before the answer was written, so its output is only a placeholder."""
+    value = _value(span, OUTPUT, OUTPUT_TYPE)
+    if TRACED in span.attributes:
+        return value is None and span.error is None
+    if isinstance(value, dict):
+        written = value.get("response") or value.get("response_txt")
+        return bool(value.keys() & {"response_gen", "chat_stream"}) and not written
+    return isinstance(value, str) and _GENERATOR.fullmatch(value) is not None
+
+
+def _last_model_call(tree: Tree) -> Span | None:
+    """After retrieval, since a call before it rewrites the question."""
+    retrieved = max((span.end for span in tree.spans if span.kind == "RETRIEVER"), default=0)
+    calls = tree.innermost(lambda span: span.kind == "LLM")
+    return next((span for span in reversed(calls) if span.start >= retrieved), None)
+
+
+def _asked(span: Span, tree: Tree) -> tuple[Any, Any]:
+    value = _value(span, INPUT, INPUT_TYPE)
+    if span.kind == "LLM" or value is None:
+        value = _messages(span, _ASKED) or value
+    history = None
+    if isinstance(value, dict):
+        fields = value["kwargs"] if isinstance(value.get("kwargs"), dict) else value
+        history = next(filter(None, map(fields.get, _HISTORIES)), None)
+        names = (*_QUESTIONS, "messages", *(fields if len(fields) == 1 else ()))
+        value = next((fields[name] for name in names if fields.get(name)), value)
+    if (chat := _chat(value)) is not None:
+        return chat.get("input"), chat.get("history")
+    if (question := _printed(value)) is not None:
+        # A printed message has no role, so only a model call can tell the earlier turns.
+        calls = (_chat(_messages(each, _ASKED)) or {} for each in tree.spans if each.kind == "LLM")
+        same = next((chat for chat in calls if chat.get("input") == question), {})
+        return question, same.get("history")
+    return value, _unwrapped(history)
+
+
+def _answer(span: Span) -> Returned:
+    value = _value(span, OUTPUT, OUTPUT_TYPE)
+    if TRACED in span.attributes:
+        return Returned(value, {})
+    if (span.kind == "LLM" or value is None) and (said := _messages(span, _REPLIED)):
+        spoken = (each["content"] for each in said if not each["role"].startswith(UNSPOKEN))
+        return Returned(next(filter(None, spoken), ""), {})
+    value = _unwrapped(value)
+    if isinstance(value, dict):
+        value = {key: _unwrapped(member) for key, member in value.items()}
+        if (printed := _printed(value.get("messages"))) is not None:
+            value["messages"] = [{"role": "assistant", "content": printed}]
+    answer, context = split_returned(value)
+    printed = _printed(answer)
+    return Returned(answer if printed is None else printed, context)
+
+
+def _printed(value: Any) -> str | None:
+    """The text of the last message, where an instrumentor recorded only how messages print."""
+    last = value[-1] if value and isinstance(value, list) else value
+    found = _REPR.match(last) if isinstance(last, str) else None
+    texts = structure(f"[{found[1]}]") if found else None
+    return texts[0] if isinstance(texts, list) else None
+
+
+def _value(span: Span, key: str, type_key: str) -> Any:
+    value = span.attributes.get(key)
+    return value if span.attributes.get(type_key) == TEXT_TYPE else parsed(value)
+
+
+def _messages(span: Span, prefix: str) -> list[Json]:
+    messages = []
+    for message in numbered(span.attributes, prefix).values():
+        parts = numbered(message, "message.contents").values()
+        content = message.get("message.content") or [
+            {"type": part.get("message_content.type"), "text": part.get("message_content.text")}
+            for part in parts
+        ]
+        role = str(message.get("message.role", "user"))
+        messages.append({"role": role, "content": content_text(content)})
+    return messages
+
+
+def _chat(value: Any) -> Json | None:
+    messages = _unwrapped(value)
+    try:
+        return unfold(messages) if is_chat(messages) else None
+    except CellError:  # No user turn has text.
+        return {}
+
+
+def _unwrapped(value: Any) -> Any:
+    """LangChain's serialised messages as plain ones."""
+    if isinstance(value, list):
+        if len(value) == 2 and value[0] in ("user", "human", "assistant", "ai", "system"):
+            return {"role": value[0], "content": value[1]}
+        return [_unwrapped(member) for member in value]
+    if isinstance(value, dict) and "type" in value:
+        inner = value.get("data") or value.get("kwargs")
+        if isinstance(inner, dict) and "content" in inner:
+            return {"type": value["type"], **inner}
+    return value

@@ -1,0 +1,197 @@
+"""One trace as one item."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from math import isfinite
+from typing import Any, NamedTuple, cast
+
+from opengrade.core.encoding import Json, text_of
+from opengrade.core.item import Item
+from opengrade.datasets import chats
+from opengrade.datasets.documents import documents
+from opengrade.datasets.problems import CellError
+from opengrade.evaluators.metrics import MAX_METRICS
+from opengrade.live.attributes import (
+    COMPUTED,
+    CONTEXT,
+    COST,
+    CUT_SHORT,
+    EXPERIMENT,
+    INPUT,
+    ITEM,
+    METRICS,
+    OUTPUT,
+    REDACTED,
+    SESSION,
+    TOKEN_COUNT,
+    listed,
+    mapping,
+    parsed,
+)
+from opengrade.live.exchange import Exchange, exchange_of
+from opengrade.live.retrieval import retrieval_of
+from opengrade.live.spans import Span, Tree
+
+
+class TracedItem(NamedTuple):
+    item: Item
+    # Why the item may not be what really happened, in which case it is not scored.
+    incomplete: str | None
+    # The experiment and the item of which it is the output.
+    binding: tuple[str, str] | None
+    # Metric entries that the application asked for, unchecked.
+    requested: list[Any]
+    has_root: bool
+
+
+def traced_item(spans: Iterable[Span]) -> TracedItem:
+    """`spans` are those of one trace, at least one."""
+    tree = Tree(spans)
+    exchange, retrieval = exchange_of(tree), retrieval_of(tree)
+    stated = mapping(_first(tree, CONTEXT))
+    context = {
+        "documents": _returned(exchange) if retrieval.documents is None else retrieval.documents,
+        "search_query": _text(stated.get("search_query")) or retrieval.query,
+        "history": _history(stated.get("history") or exchange.history),
+        "latency_ms": exchange.latency_ms,
+        "total_tokens": _tokens(tree),
+        "cost_usd": _cost(tree),
+        "tool_calls": _tool_calls(tree, stated) or None,
+    }
+    trace_id = tree.spans[0].trace_id
+    item = {
+        "id": trace_id,
+        "input": exchange.question,
+        "actual_output": exchange.answer,
+        "context": _present(context),
+        "metadata": _present({"trace_id": trace_id, "session_id": _first(tree, SESSION)}),
+        "computed": _computed(tree) or None,
+    }
+    if exchange.error is not None:
+        item["output_error"] = f"the application failed: {exchange.error}".removesuffix(": ")
+    experiment_id, item_id = _first(tree, EXPERIMENT), _first(tree, ITEM)
+    bound = experiment_id is not None and item_id is not None
+    requested = [each for span in tree.spans for each in listed(span.attributes.get(METRICS))]
+    return TracedItem(
+        cast(Item, _present(item)),
+        _why_incomplete(tree, has_gaps=retrieval.has_gaps) or exchange.unclear,
+        (text_of(experiment_id), text_of(item_id)) if bound else None,
+        requested[:MAX_METRICS],
+        tree.has_root,
+    )
+
+
+def _why_incomplete(tree: Tree, *, has_gaps: bool) -> str | None:
+    fix = "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in the application"
+    if dropped := sum(span.dropped_attributes for span in tree.spans if span.attributes):
+        return f"{dropped:,} span attributes were dropped before export; {fix}"
+    if has_gaps:
+        return f"some of the retrieved documents are missing from the span; {fix}"
+    if any(CUT_SHORT in span.attributes for span in tree.outermost(lambda s: s.attributes)):
+        return "the caller stopped before the answer was complete"
+    return None
+
+
+def _first(tree: Tree, key: str) -> Any:
+    found = tree.outermost(lambda span: span.attributes.get(key) is not None)
+    return found[0].attributes[key] if found else None
+
+
+def _present(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _text(value: Any) -> str | None:
+    return None if value in (None, REDACTED) else text_of(value)
+
+
+def _history(turns: Any) -> Any:
+    with suppress(CellError):
+        read = chats.history(turns or []) or ()
+        return [turn for turn in read if turn["content"] != REDACTED] or None
+    return None
+
+
+def _returned(exchange: Exchange) -> list[Json] | None:
+    """The documents in the application's output, for a trace that has no retriever's span."""
+    with suppress(CellError):
+        found = None if exchange.documents is None else documents(exchange.documents, None)
+        return found if all("text" in each for each in found or ()) else None
+    return None
+
+
+def _figure(span: Span, prefix: str) -> float | None:
+    """Its total, or else the sum of its prompt's and its completion's."""
+    parts = []
+    for part in ("total", "prompt", "completion"):
+        with suppress(KeyError, TypeError, ValueError):
+            if isfinite(value := float(span.attributes[f"{prefix}.{part}"])) and 0 <= value < 1e15:
+                if part == "total":
+                    return value
+                parts.append(value)
+    return sum(parts) if parts else None
+
+
+def _leaves(tree: Tree, prefix: str) -> dict[str, float]:
+    """A parent's figure repeats those of its children."""
+    found = tree.innermost(lambda span: _figure(span, prefix) is not None)
+    echoes = _echoes(tree)
+    return {span.id: _figure(span, prefix) or 0 for span in found if span.id not in echoes}
+
+
+def _echoes(tree: Tree) -> set[str]:
+    """Second records of a model call: by another instrumentor, at its time, with its tokens."""
+    calls = tree.innermost(lambda span: _figure(span, TOKEN_COUNT) is not None)
+    echoes: set[str] = set()
+    running: dict[float | None, list[Span]] = {}
+    for span in calls:
+        tokens = _figure(span, TOKEN_COUNT)
+        alike = running[tokens] = [
+            each for each in running.get(tokens, ()) if each.end > span.start
+        ]
+        twin = next((e for e in alike if (e.scope, e.name) != (span.scope, span.name)), None)
+        if twin:
+            alike.remove(twin)
+            echoes.add(span.id if _figure(span, COST) is None else twin.id)
+        else:
+            alike.append(span)
+    return echoes
+
+
+def _tokens(tree: Tree) -> int | None:
+    counts = _leaves(tree, TOKEN_COUNT)
+    return round(sum(counts.values())) if counts else None
+
+
+def _cost(tree: Tree) -> float | None:
+    """Unknown if any model call has no price, as the rest would pass for the whole."""
+    costs = _leaves(tree, COST)
+    priced = tree.within(lambda span: span.id in costs) | _echoes(tree)
+    calls = tree.innermost(lambda span: span.kind == "LLM")
+    return sum(costs.values()) if costs and all(call.id in priced for call in calls) else None
+
+
+def _tool_calls(tree: Tree, stated: Json) -> list[Json]:
+    if given := [each for each in listed(stated.get("tool_calls")) if isinstance(each, dict)]:
+        return given
+    return [
+        _present(
+            {
+                "name": _text(span.attributes.get("tool.name")) or span.name or None,
+                "arguments": parsed(_text(span.attributes.get(INPUT))),
+                "output": _text(span.attributes.get(OUTPUT)),
+                "status": "ok" if span.error is None else "error",
+                "error": span.error or None,
+            }
+        )
+        for span in tree.spans
+        if span.kind == "TOOL"
+    ]
+
+
+def _computed(tree: Tree) -> Json:
+    """By name. Where nested calls have the same metric, the outer one's stands."""
+    found: Json = {}
+    for span in sorted(tree.spans, key=lambda span: span.end):
+        found |= mapping(span.attributes.get(COMPUTED))
+    return {name: result for name, result in found.items() if isinstance(result, dict)}

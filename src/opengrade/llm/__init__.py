@@ -1,0 +1,1 @@
+"""Typed model calls: the client, steps, parsing, repair, cache and budget."""

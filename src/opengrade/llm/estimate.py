@@ -1,0 +1,52 @@
+"""What a call would cost, and roughly what it would say, without making it."""
+
+import re
+
+from opengrade.core.encoding import Json, digest, to_json
+from opengrade.core.ports import Completion, Price
+from opengrade.llm.forms import Choice, Fields, Flag, Level, Note, Notes, Statements
+from opengrade.llm.steps import Reply, StepCall
+
+# UTF-8 bytes track tokens across scripts far better than characters do.
+BYTES_PER_TOKEN = 4
+_NOTE = "A note of about the length that a judge writes for one verdict."
+_SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+
+
+def placeholder(call: StepCall) -> Reply:
+    """A reply of plausible size that lets the steps after this one go ahead."""
+    if not call.ids:
+        return Reply(_record(call.step.fields, call))
+    verdicts = call.step.verdicts
+    return Reply(
+        {key: _record(verdicts[name], call) for name in call.ids for key in call.ids[name]}
+    )
+
+
+def expected(call: StepCall, schema: Json, price: Price | None) -> Completion:
+    sent = len((call.system + call.user).encode()) + len(to_json(schema))
+    tokens = sent // BYTES_PER_TOKEN, len(to_json(placeholder(call).value)) // BYTES_PER_TOKEN
+    return Completion("", *tokens, price.of(*tokens) if price else None)
+
+
+def _record(fields: Fields, call: StepCall) -> Json:
+    record: Json = {}
+    for name, field in fields.items():
+        match field:
+            case Statements():  # One for each sentence of the last section.
+                tag = call.step.reads[-1]
+                text = call.user.rpartition(f"<{tag}>")[2].removesuffix(f"</{tag}>")
+                # Claims depend on the question too, so two items' later steps must not coincide.
+                mark = digest(call.user)[:8]
+                record[name] = [f"{each} {mark}" for each in _SENTENCE.split(text) if each]
+            case Choice(options):
+                record[name] = options[0]
+            case Level(top):
+                record[name] = top
+            case Flag():
+                record[name] = False
+            case Notes():
+                record[name] = []
+            case Note():
+                record[name] = "D1" if name == "source" else _NOTE
+    return record

@@ -1,0 +1,107 @@
+"""LiteLLM itself: loaded late, kept quiet, and without the parts that we do not use."""
+
+import asyncio
+import inspect
+import logging
+import os
+import uuid
+from collections.abc import Callable
+from datetime import datetime
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from opengrade.core.encoding import Json
+from opengrade.core.ports import Price
+from opengrade.llm.reply_size import bounded_reply
+
+
+@cache
+def load() -> Any:
+    # Otherwise it downloads its price list and settings, and reads any `.env` file that it finds.
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    import litellm
+
+    litellm.suppress_debug_info = True  # It prints to standard output, where `--json` goes.
+    if "LITELLM_LOG" not in os.environ:  # So does its log, once a task turns logging up.
+        logging.getLogger("LiteLLM").setLevel(logging.ERROR)
+    return litellm
+
+
+async def loaded() -> Any:
+    """The import takes seconds, which the event loop spends on cached items."""
+    return load() if load.cache_info().currsize else await asyncio.to_thread(load)
+
+
+class Received(NamedTuple):
+    response: Any
+    # LiteLLM's price for it, on demand: working it out is a sixth of a call's CPU.
+    billed: Callable[[], float | None]
+
+
+async def send(arguments: Json) -> Received:
+    from litellm._internal_context import is_internal_call
+
+    complete, record_class = _bare()
+    model, call_id = arguments["model"], uuid.uuid4().hex
+    began = datetime.now()  # noqa: DTZ005 (LiteLLM subtracts it from other local times)
+    record = record_class(model, [], False, "acompletion", began, call_id, call_id)
+    token = is_internal_call.set(True)  # For the models that it reaches by another of its calls.
+    try:
+        with bounded_reply():
+            response = await complete(
+                **arguments, litellm_logging_obj=record, max_retries=0, num_retries=0
+            )
+    finally:
+        is_internal_call.reset(token)
+    return Received(
+        response, partial(record.response_cost_calculator, response, litellm_model_name=model)
+    )
+
+
+@cache
+def _bare() -> tuple[Any, Any]:
+    """`acompletion` without its decorator, and a record of a call that tells nobody of it.
+
+    That leaves out much of LiteLLM's CPU, a worker tied to one event loop, and the host
+    application's LiteLLM cache and callbacks, which have no business with judged text.
+    """
+    complete = inspect.unwrap(load().acompletion)
+    from litellm.litellm_core_utils.litellm_logging import Logging
+
+    class Unlogged(Logging):  # type: ignore[misc]
+        def pre_call(self, *_: Any, **__: Any) -> None:
+            pass
+
+        def post_call(self, *_: Any, **__: Any) -> None:
+            pass
+
+    return complete, Unlogged
+
+
+def price(name: str, provider: str) -> Price | None:
+    """From the bundled list. LiteLLM's own look-up may call the server, and says 0 for unknown."""
+    known = load().model_cost
+    entry = known.get(f"{provider}/{name}") or known.get(name.removeprefix("converse/")) or {}
+    found = Price(entry.get("input_cost_per_token") or 0, entry.get("output_cost_per_token") or 0)
+    return found if any(found) else None
+
+
+def declare(name: str, provider: str) -> None:
+    """List an Ollama model, or LiteLLM blocks to ask the default Ollama host about it."""
+    entry = {"litellm_provider": provider, "mode": "chat"}
+    load().model_cost.setdefault(f"{provider}/{name}", entry)
+
+
+async def close_connections() -> None:
+    """Close this loop's clients. LiteLLM's own clean-up also closes those of other threads."""
+    clients = load().in_memory_llm_clients_cache
+    suffix = clients.update_cache_key_with_event_loop("")
+    for key in [key for key in list(clients.cache_dict) if key.endswith(suffix)]:
+        client = clients.cache_dict.pop(key, None)
+        clients.ttl_dict.pop(key, None)
+        if close := getattr(client, "aclose", None) or getattr(client, "close", None):
+            closing = close()
+            if asyncio.iscoroutine(closing):
+                await closing

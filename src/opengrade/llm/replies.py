@@ -1,0 +1,56 @@
+"""A provider's 200, which may still be a failure."""
+
+import re
+from typing import Any
+
+from opengrade.core.errors import ErrorType, ScoringError
+from opengrade.core.ports import Completion, LlmRequest
+from opengrade.llm.library import Received
+from opengrade.llm.prices import Tariff
+
+# No model has a smaller context, so a count below this is a server that does not count.
+_SMALLEST_CONTEXT = 500
+_WORD = re.compile(r"\w{1,12}")
+
+
+def completion_of(received: Received, request: LlmRequest, tariff: Tariff) -> Completion:
+    response = received.response
+    usage = getattr(response, "usage", None)
+    tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
+    cost = tariff.cost(received, *tokens) if any(tokens) else None
+    if not response.choices:
+        return Completion("", *tokens, cost)
+    choice = response.choices[0]
+    calls = choice.message.tool_calls or ()
+    text = "\n".join([choice.message.content or "", *(call.function.arguments for call in calls)])
+    return Completion(text.strip(), *tokens, cost, _fault(choice, text, request, tokens[0]))
+
+
+def _fault(choice: Any, text: str, request: LlmRequest, prompt_tokens: int) -> ScoringError | None:
+    prompt = request.system + request.user
+    if _was_cut(prompt, prompt_tokens):
+        message = (
+            f"the server read only {prompt_tokens:,} tokens of a prompt of {len(prompt):,} "
+            "characters; give the model a larger context"
+        )
+        return ScoringError(ErrorType.CONTEXT_OVERFLOW, message)
+    if choice.finish_reason == "content_filter":
+        return ScoringError(ErrorType.CONTENT_FILTERED, "the provider filtered the judge's reply")
+    if choice.finish_reason == "length":
+        return ScoringError(ErrorType.OUTPUT_TRUNCATED, "the judge's reply hit its token limit")
+    if text.strip():
+        return None
+    extras = getattr(choice.message, "provider_specific_fields", None) or {}
+    if extras.get("refusal") or getattr(choice.message, "refusal", None):
+        return ScoringError(ErrorType.CONTENT_FILTERED, "the judge declined to read the text")
+    if getattr(choice.message, "reasoning_content", None):
+        message = "the judge's reply is empty: the model wrote only reasoning"
+        return ScoringError(ErrorType.JUDGE_OUTPUT_INVALID, message)
+    return None
+
+
+def _was_cut(prompt: str, tokens: int) -> bool:
+    """Whether the count is too low for any tokenizer, by characters and by words alike."""
+    return _SMALLEST_CONTEXT <= tokens < len(prompt) / 6 and tokens < 0.9 * len(
+        _WORD.findall(prompt)
+    )

@@ -1,0 +1,250 @@
+"""One run's judge calls: shared within an item, joined across items, cached, and counted."""
+
+import asyncio
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from opengrade.core.encoding import Json, digest
+from opengrade.core.errors import ScoringError
+from opengrade.core.ports import (
+    Completion,
+    Llm,
+    LlmError,
+    LlmRequest,
+    Sampling,
+)
+from opengrade.core.usage import Budget, Usage
+from opengrade.core.workspace import Workspace
+from opengrade.llm import estimate, personal_data, repair, snapshots
+from opengrade.llm.budget import Allowance, Breaker, usage_of
+from opengrade.llm.cache import StepCache
+from opengrade.llm.forms import InvalidReplyError, MisshapenReplyError
+from opengrade.llm.parsing import parse, without_reasoning
+from opengrade.llm.slots import Slots
+from opengrade.llm.steps import Reply, Section, Step, StepCall, invalid
+
+_UNLIMITED = Budget()
+
+
+class StepReply(NamedTuple):
+    reply: Reply
+    calls: int  # None were made if it came from the cache.
+
+
+class JudgeSession:
+    """Belongs to one event loop. `spent` is what earlier shards took from the budget.
+
+    `calls` lowers the bound on calls in flight, and `llm` stands in for the host's client.
+    A dry run sends and writes nothing: it counts the calls that the cache cannot answer.
+    """
+
+    def __init__(
+        self,
+        project: Workspace,
+        *,
+        use_cache: bool = True,
+        calls: int | None = None,
+        llm: Llm | None = None,
+        budget: Budget = _UNLIMITED,
+        spent: Usage | None = None,
+        dry_run: bool = False,
+    ) -> None:
+        runtime = project.runtime
+        bound = {"max_concurrency": calls or runtime.judge.max_concurrency}
+        self.defaults = defaults = runtime.judge.model_copy(update=bound)
+        self.usage = Usage()
+        self._project_id = project.id
+        self._llm = llm or runtime.llm
+        self._blobs = project.blobs
+        cached = use_cache and runtime.capture_content
+        self._cache = StepCache(project.table, project.id) if cached else None
+        self._dry_run = dry_run
+        self._allowance = Allowance(budget, spent or Usage())
+        self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
+        self._endpoints: dict[str, str] = {}
+        self._slots = Slots(self._allowance.width(defaults.max_concurrency))
+        self._turns = itertools.count()
+        self._in_flight: dict[str, asyncio.Task[StepReply]] = {}
+        self._foreseen: set[str] = set()
+        self._snapshots: set[str] = set()
+
+    def for_item(self) -> "ItemSession":
+        return ItemSession(self, next(self._turns))
+
+    def keep(self, prompts: snapshots.Bundle) -> None:
+        """Snapshot a judge's prompts. It blocks, once a session for each judge."""
+        if prompts.version not in self._snapshots and not self._dry_run:
+            snapshots.save(self._blobs, self._project_id, prompts)
+            self._snapshots.add(prompts.version)
+
+    def render(self, step: Step, sections: Mapping[str, Section]) -> StepCall:
+        if self.defaults.redact:
+            return step.call(sections, partial(personal_data.redact, salt=self._project_id))
+        return step.call(sections)
+
+    def answer(
+        self, call: StepCall, sampling: Sampling, item: "ItemSession"
+    ) -> asyncio.Task[StepReply]:
+        request = LlmRequest(sampling, call.system, call.user, call.schema(), item.turn)
+        if self._cache is None:
+            return asyncio.create_task(self._fresh(call, request, item))
+        if sampling.model not in self._endpoints:
+            self._endpoints[sampling.model] = self._llm.endpoint(sampling.model)
+        endpoint = self._endpoints[sampling.model]
+        key = digest([self._project_id, endpoint, sampling, call.system, call.user, request.schema])
+        if key in self._in_flight:
+            return asyncio.create_task(self._joined(self._in_flight[key], item))
+        task = asyncio.create_task(self._cached(self._cache, key, call, request, item))
+        self._in_flight[key] = task
+        task.add_done_callback(lambda _: self._in_flight.pop(key))
+        return task
+
+    async def _joined(self, first: asyncio.Task[StepReply], item: "ItemSession") -> StepReply:
+        return self._hit((await asyncio.shield(first)).reply, item)
+
+    def _hit(self, reply: Reply, item: "ItemSession") -> StepReply:
+        self.usage.cache_hits += 1
+        item.usage.cache_hits += 1
+        return StepReply(reply, 0)
+
+    async def _cached(
+        self, cache: StepCache, key: str, call: StepCall, request: LlmRequest, item: "ItemSession"
+    ) -> StepReply:
+        if key in self._foreseen:
+            return self._hit(estimate.placeholder(call), item)
+        if stored := await cache.get(key, call):
+            return self._hit(stored, item)
+        reply, calls = await self._fresh(call, request, item)
+        if self._dry_run:
+            self._foreseen.add(key)
+        # An empty extraction may be a fluke, which must not skip the item for ever.
+        elif not reply.problems and reply.value.get("claims") != []:
+            reply = await cache.put(key, call, reply)
+        return StepReply(reply, calls)
+
+    async def _fresh(self, call: StepCall, request: LlmRequest, item: "ItemSession") -> StepReply:
+        if self._dry_run:
+            price = await self._llm.price(request.sampling.model)
+            self._count(estimate.expected(call, request.schema, price), item)
+            return StepReply(estimate.placeholder(call), 1)
+        mask = call.step.mask
+        try:
+            reply, calls = await self._validated(call, request, item)
+        except ScoringError as error:
+            if mask and "raw_output" in error.metadata:
+                error.metadata["raw_output"] = personal_data.mask(str(error.metadata["raw_output"]))
+            raise
+        if mask:
+            reply = replace(reply, value=mask(reply.value, call.user))
+        return StepReply(reply, calls)
+
+    async def _validated(
+        self, call: StepCall, request: LlmRequest, item: "ItemSession"
+    ) -> StepReply:
+        first = await self._send(call, request, item)
+        draft = without_reasoning(first.text)
+        try:
+            return StepReply(replace(parse(call, draft), sent_instead=first.sent_instead), 1)
+        except InvalidReplyError as problem:
+            failure = invalid(str(problem), first.text)
+            if not (isinstance(problem, MisshapenReplyError) and repair.may_mend(call, draft)):
+                raise failure from None
+        mending = repair.request_for(request, draft)
+        second = await self._send(call._replace(user=mending.user), mending, item)
+        try:
+            reply = parse(call, without_reasoning(second.text))
+        except InvalidReplyError:
+            raise failure from None
+        if not repair.is_faithful(call, draft, reply):
+            raise failure
+        return StepReply(replace(reply, sent_instead=first.sent_instead), 2)
+
+    async def _send(self, call: StepCall, request: LlmRequest, item: "ItemSession") -> Completion:
+        model = request.sampling.model
+        breaker = self._breakers[model]
+        cost = held = reply = None
+
+        def admit() -> None:
+            nonlocal held
+            breaker.check()
+            if held is None:
+                held = self._allowance.reserve(cost)
+
+        breaker.check()
+        try:
+            if self._allowance.budget.max_cost is not None:
+                price = await self._llm.price(model)
+                cost = estimate.expected(call, request.schema, price).cost_usd
+            async with self._slots.slot(item.turn):
+                reply = await self._llm.complete(request, admit)
+        except LlmError as error:
+            breaker.failed(error, item.turn)
+            raise
+        finally:
+            if held is not None:
+                self._allowance.settle(held, cost, reply)
+                self._slots.resize(self._allowance.width(self.defaults.max_concurrency))
+        breaker.succeeded()
+        self._count(reply, item)
+        if reply.fault:
+            reply.fault.metadata["raw_output"] = reply.text[:2000]
+            raise reply.fault
+        return reply
+
+    def _count(self, reply: Completion, item: "ItemSession") -> None:
+        used = usage_of(reply)
+        self.usage += used
+        item.usage += used
+
+
+class ItemSession:
+    """All the judges of one item. A step that several of them need is asked once."""
+
+    def __init__(self, session: JudgeSession, turn: int) -> None:
+        self.session = session
+        self.turn = turn
+        self.usage = Usage()
+        self._answers: dict[tuple[Sampling, str, str], asyncio.Task[StepReply]] = {}
+
+    async def answer(
+        self, step: Step, sections: Mapping[str, Section], sampling: Sampling
+    ) -> StepReply:
+        call = self.session.render(step, sections)
+        key = sampling, call.system, call.user
+        if key not in self._answers:
+            self._answers[key] = self.session.answer(call, sampling, self)
+        # One judge's cancellation must not take the answer from the others.
+        return await asyncio.shield(self._answers[key])
+
+
+class Ask:
+    """How one judge asks its steps about one item, and what that took."""
+
+    def __init__(self, item: ItemSession, sampling: Sampling) -> None:
+        self.redacts = item.session.defaults.redact
+        self.calls = 0
+        self.cache_hit = False
+        self.sent_instead: Json = {}
+        self._item = item
+        self._sampling = sampling
+
+    async def __call__(self, step: Step, **sections: Section) -> Reply:
+        reply, calls = await self._item.answer(step, sections, self._sampling)
+        self.calls += calls
+        self.cache_hit |= not calls
+        self.sent_instead |= reply.sent_instead or {}
+        return reply
+
+    async def each(self, steps: Sequence[Step], **sections: Section) -> list[Reply]:
+        """Ask several steps at once. All finish, and are counted, before an error is raised."""
+        asked = (self(step, **sections) for step in steps)
+        replies = []
+        for outcome in await asyncio.gather(*asked, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            replies.append(outcome)
+        return replies

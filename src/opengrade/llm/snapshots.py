@@ -1,0 +1,72 @@
+"""A judge's prompts as one bundle: hashed for `prompt_version`, and kept for audit."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from opengrade.core.encoding import Json, digest, from_json, to_json
+from opengrade.core.errors import NotFoundError
+from opengrade.core.ports import Blobs
+from opengrade.core.workspace import Workspace
+from opengrade.llm.repair import REPAIR
+from opengrade.llm.steps import Step
+
+_VERSION = re.compile(r"\w+\.\w+\.[0-9a-f]{12}", re.ASCII)
+
+
+class Provenance(BaseModel, frozen=True):
+    """All that shapes a judge's score beside its config. `model` is null if none is set."""
+
+    method: str
+    prompt_version: str
+    model: str | None = None
+    provider: str | None = None
+    temperature: float | None = None
+    seed: int | None = None
+    redact: bool = False
+
+
+class Bundle(NamedTuple):
+    version: str
+    sha256: str
+    content: Json
+
+
+@lru_cache(maxsize=256)
+def bundle(kind: str, method: str, steps: tuple[Step, ...]) -> Bundle:
+    templates = {step.name: step.template() for step in ((*steps, REPAIR) if steps else ())}
+    content = {"kind": kind, "method": method, "steps": templates}
+    sha256 = digest(content)
+    return Bundle(f"{kind}.{method}.{sha256[:12]}", sha256, content)
+
+
+def _key(project_id: str, name: str) -> str:
+    return f"projects/{project_id}/prompts/{name}"
+
+
+def save(blobs: Blobs, project_id: str, prompts: Bundle) -> None:
+    """The bundle under its full hash, then a pointer to it under its `prompt_version`."""
+    try:
+        blobs.get(_key(project_id, prompts.version)).close()
+    except NotFoundError:
+        names = {"format": 1, "prompt_version": prompts.version, "sha256": prompts.sha256}
+        blobs.put(_key(project_id, f"{prompts.sha256}.json"), [to_json(names | prompts.content)])
+        blobs.put(_key(project_id, prompts.version), [prompts.sha256.encode()])
+
+
+def get_prompts(project: Workspace, prompt_version: str) -> Json:
+    """The prompts and schemas behind a `prompt_version` that has scored an item here."""
+    blobs, project_id = project.blobs, project.id
+    missing = NotFoundError(f"no judge of this project has used the prompts {prompt_version!r}")
+    if not _VERSION.fullmatch(prompt_version):
+        raise missing
+    try:
+        with blobs.get(_key(project_id, prompt_version)) as pointer:
+            sha256 = pointer.read().decode()
+    except NotFoundError:
+        raise missing from None
+    with blobs.get(_key(project_id, f"{sha256}.json")) as stream:
+        snapshot: Json = from_json(stream.read())
+    return snapshot

@@ -1,1 +1,0 @@
-"""A run is plan, then score for each shard, then finalize. Each may run twice."""

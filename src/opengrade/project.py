@@ -1,0 +1,166 @@
+"""Every operation on one project. The CLI, the SDK, the API and the dashboard all call these."""
+
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from opengrade import deletion
+from opengrade.core.encoding import Json
+from opengrade.core.errors import InputError, NotFoundError, ServerError
+from opengrade.live import datasets as trace_datasets
+from opengrade.live import status
+from opengrade.llm import cache, snapshots
+from opengrade.projects import (
+    datasets,
+    directory,
+    experiments,
+    metrics_sets,
+    tasks,
+    tokens,
+    uploads,
+)
+from opengrade.projects.tasks import Task
+from opengrade.runs import baselines, control, export, preview, results, review, start
+from opengrade.runs.review import ReviewRequest, RunReport
+from opengrade.runs.run import Run
+from opengrade.triggers import schedules
+
+TASK_SECONDS = 3600
+_RUN_FILES = (".jsonl", ".json", ".gz")
+
+
+def poll_delay(polls: int) -> float:
+    return float(min(0.05 * 1.3 ** min(polls, 20), 2.0))
+
+
+class Project(start.RunStarter):
+    """Each operation is a function of its subject, which takes the project first.
+
+    `api` gives them their routes, and `RemoteProject` has the same methods over those routes.
+    """
+
+    get_project = directory.get_project
+    delete_project = deletion.delete_project
+    create_token = tokens.create_token
+    list_tokens = tokens.list_tokens
+    revoke_token = tokens.revoke_token
+    clear_cache = cache.clear_cache
+    get_task = tasks.get_task
+
+    create_evaluator = metrics_sets.create_evaluator
+    list_evaluators = metrics_sets.list_evaluators
+    get_evaluator = metrics_sets.get_evaluator
+    update_evaluator = metrics_sets.update_evaluator
+    create_metrics_set = metrics_sets.create_metrics_set
+    list_metrics_sets = metrics_sets.list_metrics_sets
+    get_metrics_set = metrics_sets.get_metrics_set
+    update_metrics_set = metrics_sets.update_metrics_set
+    get_default_metrics_set = metrics_sets.get_default_metrics_set
+    choose_default_metrics_set = metrics_sets.choose_default_metrics_set
+    ensure_default_metrics_set = metrics_sets.ensure_default_metrics_set
+    get_prompts = snapshots.get_prompts
+
+    create_dataset = datasets.create_dataset
+    create_upload = uploads.create_upload
+    import_dataset = uploads.import_dataset
+    list_datasets = datasets.list_datasets
+    get_dataset = datasets.get_dataset
+    list_dataset_items = datasets.list_dataset_items
+    delete_dataset = deletion.delete_dataset
+
+    list_experiments = experiments.list_experiments
+    get_experiment = experiments.get_experiment
+    delete_experiment = deletion.delete_experiment
+    add_outputs = experiments.add_outputs
+    import_outputs = uploads.import_outputs
+    evaluate = start.evaluate
+    estimate = preview.estimate
+
+    list_runs = control.list_runs
+    find_run = control.find_run
+    get_run = control.get_run
+    delete_run = deletion.delete_run
+    cancel_run = control.cancel_run
+    retry_run = control.retry_run
+    list_results = results.list_results
+    list_items = results.list_items
+    get_item = results.get_item
+
+    review_run = review.review_run
+    import_run = export.import_run
+
+    set_baseline = baselines.set_baseline
+    list_baselines = baselines.list_baselines
+    unset_baseline = baselines.unset_baseline
+
+    create_schedule = schedules.create_schedule
+    list_schedules = schedules.list_schedules
+    get_schedule = schedules.get_schedule
+    delete_schedule = schedules.delete_schedule
+
+    get_live = status.get_live
+    configure_live = status.configure_live
+    list_traces = status.list_traces
+    get_trace = status.get_trace
+    delete_trace = status.delete_trace
+    add_trace_to_dataset = trace_datasets.add_trace_to_dataset
+    create_trace_dataset = trace_datasets.create_trace_dataset
+
+    def add_run_file(self, path: Path) -> Run:
+        # It gets a thread of its own, as the caller may be inside an event loop.
+        with path.open("rb") as file, ThreadPoolExecutor(1) as pool:
+            return pool.submit(export.store_run_file, self, file, str(path)).result()
+
+    def run_or_file(self, reference: str | Path) -> Run:
+        """A file that happens to be called `main` does not hide the run of that name."""
+        path = Path(reference)
+        if not str(reference).strip():
+            raise InputError("the run to compare with is empty; give an id, a name or a file")
+        looks_like_file = isinstance(reference, Path) or path.suffix.lower() in _RUN_FILES
+        exists = os.path.isfile(path)  # noqa: PTH113 (a name that is too long is not an error)
+        if not (looks_like_file and exists):
+            try:
+                return self.find_run(str(reference))
+            except NotFoundError:
+                if not exists:
+                    if looks_like_file:
+                        raise NotFoundError(f"{reference}: no such file") from None
+                    raise
+        return self.add_run_file(path)
+
+    def baseline_reference(self, reference: str | Path) -> str:
+        """Returns what a request calls it. A name stays one, so that a repeat is the same."""
+        found = self.run_or_file(reference)
+        return found.id if found.trigger == "file" else str(reference)
+
+    def report(self, run_id: str, request: ReviewRequest) -> RunReport:
+        """Reviews a run, however long that takes."""
+        while (found := self.review_run(run_id, request)).review is None:
+            assert found.task
+            self.result_of(found.task)
+        return found.review
+
+    def result_of(self, task: Task) -> Json | None:
+        polls, deadline = 0, time.monotonic() + TASK_SECONDS
+        while task.status == "pending":
+            if time.monotonic() > deadline:
+                raise ServerError(f"the server has not finished task {task.id} in an hour")
+            time.sleep(poll_delay(polls := polls + 1))
+            task = self.get_task(task.id)
+        if task.status == "failed":
+            raise InputError(task.error)
+        return task.result
+
+    def wait(self, run: Run, on_progress: Callable[[Run], None] = lambda _: None) -> Run:
+        polls = 0
+        while not run.finished:
+            on_progress(run)
+            self.pause(run, polls)
+            run, polls = self.get_run(run.id), polls + 1
+        return run
+
+    def pause(self, run: Run, polls: int) -> None:
+        """Waits until the run is worth looking at again."""
+        time.sleep(poll_delay(polls))

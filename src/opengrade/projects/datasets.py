@@ -1,0 +1,153 @@
+"""Versioned, immutable datasets."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Annotated
+
+from pydantic import Field
+
+from opengrade.core.encoding import Json, digest, from_json
+from opengrade.core.errors import DamagedError
+from opengrade.core.identity import Name, Record, Request, new_id, now
+from opengrade.core.item import Item, Output
+from opengrade.core.lines import is_intact, read_lines, write_lines
+from opengrade.core.records import PAGE_BYTES, After, Limit, Page, Version, page_of
+from opengrade.core.workspace import VersionedCollection, Workspace
+from opengrade.datasets import Reading, ReadOptions, read_records
+
+_COLUMNS_KEPT = 100
+
+
+class Source(Record):
+    """What the reader found in a file."""
+
+    fields: list[str] = Field(default=[], description="The item fields that have a column.")
+    columns: list[str] = Field(default=[])
+    mapping: dict[str, str] = Field(default={}, description="The column that each field came from.")
+    unread: dict[str, str] = Field(
+        default={}, max_length=20, description="By missing field: a column that looks like it."
+    )
+
+
+class DatasetVersion(Record):
+    """Immutable. `id` is the dataset's, and follows from its name."""
+
+    id: str
+    name: str
+    version: int
+    items: int
+    sha256: str
+    source: Source
+    blob_id: str
+    created_at: datetime = Field(default_factory=now)
+
+
+class NewDataset(Request):
+    name: Name
+    items: list[Json] = Field(min_length=1, description="In any shape that a file may have.")
+    options: ReadOptions = ReadOptions()
+
+
+DATASETS = VersionedCollection("datasets", DatasetVersion, "dataset")
+
+
+def dataset_blob(project: Workspace, dataset_id: str, blob_id: str) -> str:
+    return f"{project.root}/datasets/{dataset_id}/{blob_id}"
+
+
+def create_dataset(project: Workspace, request: NewDataset) -> DatasetVersion:
+    """Create a dataset, or add a version to the one of that name if the items differ."""
+    return store_dataset(project, request.name, read_records(request.items, request.options))
+
+
+def get_dataset(project: Workspace, dataset_id: str, version: Version = None) -> DatasetVersion:
+    return DATASETS.of(project).get(dataset_id, version)
+
+
+def store_dataset(
+    project: Workspace, name: str, reading: Reading[Item], source: Source | None = None
+) -> DatasetVersion:
+    """Add a version to the dataset of this name, unless its latest holds the same items.
+
+    `source` describes the user's own file, when the reading is of a copy in our shape.
+    """
+    dataset_id, blob_id = dataset_id_of(project, name), new_id()
+    key = dataset_blob(project, dataset_id, blob_id)
+    written = write_lines(project.blobs, key, reading)
+    mine = DatasetVersion(
+        id=dataset_id,
+        name=name,
+        version=1,
+        items=written.lines,
+        sha256=written.sha256,
+        source=source or source_of(reading),
+        blob_id=blob_id,
+    )
+
+    def make(latest: DatasetVersion | None) -> DatasetVersion:
+        if latest is None or (latest.sha256, latest.source) != (mine.sha256, mine.source):
+            return mine
+        kept = dataset_blob(project, dataset_id, latest.blob_id)
+        return latest if is_intact(project.blobs, kept, latest.sha256) else mine
+
+    stored = DATASETS.of(project).add(dataset_id, make)
+    if stored.blob_id != blob_id:
+        project.blobs.delete(key)
+    return stored
+
+
+def dataset_id_of(project: Workspace, name: str) -> str:
+    return digest([project.id, name])[:20]
+
+
+def dataset_items(
+    project: Workspace, dataset: DatasetVersion, start: int = 0, stop: int | None = None
+) -> Iterator[Item]:
+    lines = read_lines(project.blobs, dataset_blob(project, dataset.id, dataset.blob_id))
+    return map(from_json, islice(lines, start, stop))
+
+
+def list_datasets(
+    project: Workspace, after: After = None, limit: Limit = 50
+) -> Page[DatasetVersion]:
+    """The latest version of each dataset."""
+    return page_of(DATASETS.of(project).page(after=after, limit=limit), limit)
+
+
+def list_dataset_items(
+    project: Workspace,
+    dataset_id: str,
+    version: Version = None,
+    after: Annotated[int, Field(ge=0, le=999_999_999)] = 0,
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 100,
+) -> Page[Json]:
+    """The items, about 2 MB at a time at most."""
+    start = int(after)
+    dataset = DATASETS.of(project).get(dataset_id, version)
+    key, found, size = dataset_blob(project, dataset.id, dataset.blob_id), list[Json](), 0
+    for line in islice(read_lines(project.blobs, key), start, start + limit):
+        size += len(line)
+        if found and size > PAGE_BYTES:
+            break
+        found.append(from_json(line))
+    end = start + len(found)
+    if start < dataset.items and not found:
+        raise DamagedError("the stored copy of the dataset is cut off; send the dataset again")
+    return Page.model_construct(items=found, next=str(end) if end < dataset.items else None)
+
+
+def source_of(reading: Reading[Output]) -> Source:
+    """Of a reading that has been read to its end."""
+    columns = [column[:100] for column in reading.columns[:_COLUMNS_KEPT]]
+    unread = {field: column[:100] for field, column in reading.unread.items()}
+    mapping = {
+        field[:100]: column[:100]
+        for field, column in islice(reading.mapping.items(), _COLUMNS_KEPT)
+    }
+    return Source(
+        mapping=mapping,
+        fields=sorted(reading.fields)[:_COLUMNS_KEPT],
+        columns=columns,
+        unread=unread,
+    )

@@ -1,0 +1,121 @@
+"""An experiment's items: its dataset's, joined on disk to its outputs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from opengrade.core.encoding import Json, digest, from_json, text_of, to_json
+from opengrade.core.errors import InputError
+from opengrade.core.lines import read_checked, read_lines
+from opengrade.core.spill import Spill
+from opengrade.core.workspace import Workspace
+from opengrade.datasets.fields import fold
+from opengrade.datasets.identity import is_derived
+from opengrade.datasets.literals import structure
+from opengrade.datasets.problems import shown
+from opengrade.projects.datasets import DATASETS, dataset_blob
+from opengrade.projects.experiments import Experiment, output_batches, outputs_blob
+
+OUTPUT_KEYS = ("actual_output", "context", "output_error", "computed")
+# How an output was matched, if not by an id that the user gave it.
+_UNNAMED = b"question"
+_NO_OUTPUT = {"output_error": "the experiment has no output for this item"}
+
+
+class ExperimentItems:
+    """Outputs match by id or, failing that, by question; repeats of a question match in order."""
+
+    def __init__(
+        self, project: Workspace, experiment: Experiment, last_batch: str | None = None
+    ) -> None:
+        """Outputs that came after `last_batch` are left out."""
+        self._project, self._experiment, self._last_batch = project, experiment, last_batch
+        # Outputs that no item took, once `lines` is exhausted.
+        self.unmatched = 0
+
+    def lines(self) -> Iterator[bytes]:
+        project, experiment = self._project, self._experiment
+        dataset = DATASETS.of(project).get(experiment.dataset_id, experiment.dataset_version)
+        key = dataset_blob(project, dataset.id, dataset.blob_id)
+        lines = read_checked(project.blobs, key, dataset.sha256)
+        return self._with_outputs(lines) if experiment.own_outputs else lines
+
+    def _with_outputs(self, lines: Iterator[bytes]) -> Iterator[bytes]:
+        with Spill() as outputs, Spill() as questions, Spill() as used, Spill() as asked:
+            self._index(outputs, questions)
+            by_question = len(questions) > 0
+            for item in map(from_json, lines):
+                alias = questions.get(_turn(item, asked)) if by_question else None
+                key = item["id"]
+                found = outputs.get(key)
+                if found is None and alias is not None:
+                    found = outputs.get(key := alias.decode())
+                # One output never answers for two items.
+                how = b"id" if key == item["id"] and not is_derived(key) else _UNNAMED
+                output = from_json(found) if found and used.add(key, how) else _NO_OUTPUT
+                _check_question(item, output)
+                yield to_json(with_output(item, output)) + b"\n"
+            self.unmatched = len(outputs) - len(used)
+            if self.unmatched and by_question:
+                self._check_surplus(questions, used)
+
+    def _check_surplus(self, questions: Spill, used: Spill) -> None:
+        """The first answer to a question is taken, which is the old one if new ones were added."""
+        for batch in self._batches():
+            with Spill() as repeats:
+                for output in map(from_json, batch):
+                    if "input" not in output:
+                        continue
+                    question = _turn(output, repeats).partition("#")[0]
+                    first = (questions.get(f"{question}#1") or b"").decode()
+                    is_later = repeats.get(question) != b"1"
+                    if is_later and used.get(output["id"]) is None and used.get(first) == _UNNAMED:
+                        raise InputError(
+                            f"the outputs answer {shown(output['input'])} more often than the"
+                            " dataset asks it. If new answers were added to old ones, remove the"
+                            " old ones"
+                        )
+
+    def _batches(self) -> Iterator[Iterator[bytes]]:
+        project, experiment_id = self._project, self._experiment.id
+        for batch in output_batches(project, experiment_id).all():
+            if self._last_batch is not None and batch.id > self._last_batch:
+                break
+            yield read_lines(project.blobs, outputs_blob(project, experiment_id, batch.id))
+
+    def _index(self, outputs: Spill, questions: Spill) -> None:
+        for batch in self._batches():
+            with Spill() as repeats:
+                for line in batch:
+                    output = from_json(line)
+                    outputs.put(output["id"], line)
+                    if "input" in output:
+                        questions.put(_turn(output, repeats), output["id"].encode())
+
+
+def _check_question(item: Json, output: Json) -> None:
+    """Case and punctuation may differ, and a prompt may be wrapped around the question."""
+    asked, answered = item.get("input"), output.get("input")
+    if answered is None or answered == asked or structure(answered) == structure(asked):
+        return
+    if fold(text_of(asked)) not in fold(text_of(answered)):
+        raise InputError(
+            f"the output with the id {shown(item['id'])} answers {shown(answered)}, but that item"
+            f" asks {shown(asked)}. Use the outputs of this dataset, or remove their ids to match"
+            " them by question"
+        )
+
+
+def _turn(item: Json, seen: Spill) -> str:
+    """The question, and how often it has come so far."""
+    question = digest(text_of(item.get("input")).strip())
+    return f"{question}#{seen.count(question)}"
+
+
+def with_output(item: Json, output: dict[str, Any]) -> Json:
+    """Nothing is left of the inline output, which belongs to another run."""
+    joined = {key: value for key, value in item.items() if key not in OUTPUT_KEYS}
+    joined |= {key: output[key] for key in OUTPUT_KEYS if key in output}
+    # Earlier turns are part of what was asked.
+    if history := item.get("context", {}).get("history"):
+        joined["context"] = {"history": history, **joined.get("context", {})}
+    return joined

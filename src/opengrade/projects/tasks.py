@@ -1,0 +1,85 @@
+"""Jobs whose caller waits for the result, by polling a record."""
+
+import time
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, validate_call
+
+from opengrade.core.encoding import Json, to_json
+from opengrade.core.errors import InputError, OpengradeError, StorageError
+from opengrade.core.identity import Record, new_id
+from opengrade.core.ports import Job
+from opengrade.core.workspace import Collection, Workspace
+from opengrade.projects.idempotency import claim
+
+KEEP_SECONDS = 7 * 86400
+MAX_ATTEMPTS = 2
+MAX_ARGUMENT_BYTES = 250_000  # They travel in a queue's message.
+
+
+class Task(Record):
+    id: str = Field(default_factory=new_id)
+    project_id: str
+    name: str
+    status: Literal["pending", "done", "failed"] = "pending"
+    result: Json | None = None
+    error: str | None = None
+    attempts: int = 0
+
+
+TASKS = Collection("tasks", Task, "task")
+
+
+def get_task(project: Workspace, task_id: str) -> Task:
+    """Poll background work until its status is `done` or `failed`."""
+    return TASKS.of(project).get(task_id)
+
+
+def submit_task(
+    project: Workspace,
+    name: str,
+    idempotency_key: str | None = None,
+    /,
+    **arguments: Any,
+) -> Task:
+    if len(to_json(arguments)) > MAX_ARGUMENT_BYTES:
+        raise InputError(f"the request holds over {MAX_ARGUMENT_BYTES:,} bytes")
+    task_id = claim(project, idempotency_key, name, arguments)
+    task = Task(id=task_id, project_id=project.id, name=name)
+    TASKS.of(project).add(task.id, task, expires_at=int(time.time()) + KEEP_SECONDS)
+    given = {"project_id": project.id, "task_id": task.id, "arguments": arguments}
+    # A repeat submits it too, in case the first request died before it could.
+    if not TASKS.of(project).get(task.id).attempts:
+        project.runtime.launcher.submit(Job(name, given))
+    return TASKS.of(project).get(task.id)
+
+
+def perform_task(
+    project: Workspace, work: Callable[..., BaseModel], *, task_id: str, arguments: Json
+) -> None:
+    """Calls `work` with the project and the arguments, which it reads by their annotations."""
+    found = TASKS.of(project).find(task_id)
+    if found is None or found.status != "pending":
+        return
+    task = TASKS.of(project).update(
+        task_id, lambda stored: setattr(stored, "attempts", found.attempts + 1)
+    )
+    result = why = None
+    try:
+        if task.attempts > MAX_ATTEMPTS:
+            why = "it failed repeatedly, or ran out of time; the server's log has the cause"
+        else:
+            typed = validate_call(config={"arbitrary_types_allowed": True})(work)
+            done = typed(project, **arguments)
+            result = done.model_dump(mode="json")
+    except StorageError:
+        raise  # The job is delivered again.
+    except OpengradeError as problem:
+        why = str(problem)
+
+    def end(stored: Task) -> None:
+        if stored.status != "done":
+            stored.status, stored.result, stored.error = "failed" if why else "done", result, why
+
+    TASKS.of(project).update(task_id, end)

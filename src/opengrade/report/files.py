@@ -1,0 +1,110 @@
+"""Runs as files: reports to read, and exports to use as a baseline elsewhere."""
+
+import gzip
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from opengrade.core.errors import ConflictError, InputError
+from opengrade.core.records import every
+from opengrade.gate.groups import likely_keys
+from opengrade.project import Project
+from opengrade.runs.results import ItemDetail
+from opengrade.runs.review import ReviewRequest, RunReport
+from opengrade.runs.run import Run
+
+Format = Literal["html", "markdown", "junit"]
+
+REPORT_ITEMS = 10_000
+# Each of the baseline's answers takes a request of its own.
+BASELINE_ANSWERS = 100
+MOST_SLICES = 12
+
+
+def render(
+    project: Project,
+    review: RunReport,
+    form: Format,
+    *,
+    with_items: bool = False,
+    max_items: int = REPORT_ITEMS,
+) -> Iterator[bytes]:
+    """Markdown and JUnit hold item text only `with_items`."""
+    run = review.run
+    if form == "html":
+        from opengrade.report.standalone import standalone
+
+        review = review if review.groupings or not run.shards else _sliced(project, review)
+        failing = run.items > max_items
+        details = map(ItemDetail.model_validate, every(project.list_items, run.id, failing=failing))
+        yield from standalone(review, islice(details, max_items), _before(project, review))
+        return
+    from opengrade.report.junit import junit
+    from opengrade.report.markdown import summary
+
+    worst = [project.get_item(run.id, position) for position in run.worst] if with_items else []
+    yield (summary if form == "markdown" else junit)(review, worst).encode()
+
+
+def export(project: Project, run: Run, path: Path) -> None:
+    from opengrade.runs.export import export_lines
+
+    if not (run.finished and run.metrics):
+        raise ConflictError(f"run {run.id} has not finished, or failed before it scored anything")
+    write(path, export_lines(run, every(project.list_items, run.id)))
+
+
+def check_writable(path: Path) -> None:
+    """Before the work, so that a slip in a path costs no judge call."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as problem:
+        raise InputError(f"cannot write {path}: {problem.strerror}") from None
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: it is a folder, or is read-only")
+
+
+def write(path: Path, chunks: Iterable[bytes]) -> None:
+    """Whole or not at all, and compressed if its name ends in `.gz`."""
+    check_writable(path)
+    direct = path.exists() and not path.is_file()  # Such as /dev/stdout.
+    target = path if direct else path.resolve()
+    draft = target if direct else target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            if path.suffix == ".gz":
+                with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                    packed.writelines(chunks)
+            else:
+                file.writelines(chunks)
+        if not direct:
+            draft.replace(target)
+    finally:
+        if not direct:
+            draft.unlink(missing_ok=True)
+
+
+def _sliced(project: Project, review: RunReport) -> RunReport:
+    """By the keys of the metadata that turn out to have a handful of values."""
+    keys = likely_keys(project.get_item(review.run.id, "0-0").item)
+    if not keys:
+        return review
+    baseline = review.baseline.id if review.baseline else None
+    found = project.report(review.run.id, ReviewRequest(baseline=baseline, group_by=keys)).groupings
+    most = min(MOST_SLICES, review.run.items // 2)
+    return review.model_copy(update={"groupings": [g for g in found if 1 < len(g.groups) <= most]})
+
+
+def _before(project: Project, review: RunReport) -> dict[str, ItemDetail]:
+    """The baseline's side of the items that flipped, by their position in the candidate."""
+    if review.comparison is None or review.baseline is None:
+        return {}
+    found = review.comparison.metrics.values()
+    flips = [flip for each in found for flip in each.failing]
+    flips.sort(key=lambda flip: flip.after - flip.before)
+    flips += [flip for each in found for flip in (*each.fell, *each.passing)]
+    places = {flip.position: flip.baseline_position for flip in flips}
+    wanted = islice(places.items(), BASELINE_ANSWERS)
+    return {here: project.get_item(review.baseline.id, there) for here, there in wanted}

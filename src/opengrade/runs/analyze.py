@@ -1,0 +1,222 @@
+"""One pass over a run and its baseline that pairs their items and sorts them into groups.
+
+Memory holds a few shards and the running sums; the baseline's scores wait on disk.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from opengrade.core.encoding import digest, to_json
+from opengrade.core.errors import NotFoundError
+from opengrade.core.item import Item
+from opengrade.core.spill import Spill
+from opengrade.core.threads import ahead
+from opengrade.core.workspace import Workspace
+from opengrade.gate.columns import EXCUSED_SKIP, Value, result_of
+from opengrade.gate.comparison import OTHER_GROUPS, Analysis, Comparison, Group, Grouping
+from opengrade.gate.groups import GroupKey
+from opengrade.gate.pairs import Pairs
+from opengrade.gate.summary import Tally, position
+from opengrade.runs.mismatches import edited, fingerprint, mismatches, notes
+from opengrade.runs.run import Run, stored_run
+from opengrade.runs.shards import Shards, columns_of
+
+# Together these keep an analysis within one response, whatever the number of metrics.
+MAX_GROUPS = 100
+MAX_GROUP_CELLS = 2000
+MAX_FLIPS = 1000
+# Raised whenever the same runs would give another analysis, so that a kept one is made again.
+METHOD = 2
+
+
+class _Row(NamedTuple):
+    number: int
+    item_id: str
+    position: str
+    marks: tuple[str, ...]
+    values: tuple[Value, ...]
+    groups: list[list[str]]  # For each key.
+    asked: list[str]  # Hashes of the question and gold, or empty if they cannot have changed.
+
+
+_decode_row = msgspec.json.Decoder(_Row).decode
+
+
+def baseline_of(project: Workspace, run: Run) -> Run | None:
+    """One that has been deleted, or is being retried, counts as none."""
+    baseline = stored_run(project, run.options.baseline) if run.options.baseline else None
+    return baseline if baseline and baseline.finished and baseline.metrics else None
+
+
+def kept(
+    project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]
+) -> Analysis | None:
+    """The analysis, if it takes no work or has been made before."""
+    if baseline is None and not keys:
+        return Analysis()
+    try:
+        with project.blobs.get(_blob(project, run, baseline, keys)) as stream:
+            return Analysis.model_validate_json(stream.read())
+    except NotFoundError:
+        return None
+
+
+def analyze(project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]) -> Analysis:
+    """Of runs whose shards are final. It is kept with the candidate, and deleted with it."""
+    if known := kept(project, run, baseline, keys):
+        return known
+    analysis = _Pass(project, run, baseline, keys).analysis()
+    blob = _blob(project, run, baseline, keys)
+    project.blobs.put(blob, [analysis.model_dump_json().encode()])
+    if stored_run(project, run.id) is None:
+        project.blobs.delete(blob)
+    return analysis
+
+
+def _blob(project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]) -> str:
+    states = [(each.id, each.generation, each.stop_reason) for each in (run, baseline) if each]
+    cautions = [each.message for each in baseline.warnings] if baseline else []
+    return f"{project.root}/runs/{run.id}/analyses/{digest([METHOD, states, cautions, keys])}.json"
+
+
+class _Slice:
+    """The whole run, or one group."""
+
+    def __init__(self, metrics: int, shared: int, listed: int = 0) -> None:
+        self.items = 0
+        self.tallies = [Tally() for _ in range(metrics)]
+        self.pairs = [Pairs(listed) for _ in range(shared)]
+
+
+class _Pass:
+    def __init__(
+        self, project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]
+    ) -> None:
+        self._project, self._run, self._baseline, self._keys = project, run, baseline, keys
+        theirs = baseline.names if baseline else []
+        self._shared = [name for name in run.names if name in theirs]
+        self._columns = [(theirs.index(name), run.names.index(name)) for name in self._shared]
+        metrics, shared = len(run.names), len(self._shared)
+        self._whole = _Slice(0, shared, MAX_FLIPS // max(shared, 1))
+        self._groups = [defaultdict[str, _Slice](lambda: _Slice(metrics, shared)) for _ in keys]
+        self._most = min(MAX_GROUPS, MAX_GROUP_CELLS // max(metrics * len(keys), 1))
+        self._overflowed: set[int] = set()
+        # Items are most of a run's bytes, so they are left unread if both runs had the same file.
+        self._may_differ = baseline is not None and not (
+            run.dataset_sha256 and run.dataset_sha256 == baseline.dataset_sha256
+        )
+        self._edited = 0
+
+    def analysis(self) -> Analysis:
+        baseline = self._baseline
+        matched = bytearray(baseline.items if baseline else 0)
+        with Spill() as earlier:
+            if baseline:
+                earlier.update((row.item_id, to_json(row)) for row in self._rows(baseline))
+            for row in self._rows(self._run):
+                found = earlier.get(row.item_id) if baseline else None
+                old = _decode_row(found) if found else None
+                if old:
+                    matched[old.number] = 1
+                self._add(old, row, row.groups)
+            if not all(matched):
+                for old in (_decode_row(body) for _, body in earlier.items()):
+                    if not matched[old.number]:
+                        self._add(old, None, old.groups)
+        return Analysis(
+            comparison=self._comparison(baseline, sum(matched)) if baseline else None,
+            groupings=[self._grouping(index) for index in range(len(self._keys))],
+        )
+
+    def _rows(self, run: Run) -> Iterator[_Row]:
+        shards = Shards(self._project, run)
+        commits, keys = (
+            shards.commits(),
+            [GroupKey(key, run.names, run.cause_kinds) for key in self._keys],
+        )
+        reads_items = self._may_differ or any(key.reads_items for key in keys)
+        reads_results = any(key.reads_results for key in keys)
+
+        def read(shard: int) -> list[tuple[Any, ...]]:
+            commit = commits.get(shard)
+            items = shards.items(shard) if reads_items else repeat(None)
+            results = shards.results(shard, commit) if reads_results else repeat(None)
+            rows = zip(columns_of(shards, run, shard, commit).rows(), items, results, strict=False)
+            return [
+                (
+                    item_id,
+                    marks,
+                    values,
+                    [key.values(marks, item, row) for key in keys],
+                    self._asked(item),
+                )
+                for (item_id, marks, values), item, row in rows
+            ]
+
+        number = 0
+        for shard, rows in enumerate(ahead(read, range(run.shards))):
+            for offset, (item_id, marks, values, groups, asked) in enumerate(rows):
+                yield _Row(number, item_id, position(shard, offset), marks, values, groups, asked)
+                number += 1
+
+    def _asked(self, item: Item | None) -> list[str]:
+        return fingerprint(item) if item and self._may_differ else []
+
+    def _add(self, old: _Row | None, new: _Row | None, groups: list[list[str]]) -> None:
+        parts = [self._whole]
+        for index, values in enumerate(groups):
+            parts += dict.fromkeys(self._group(index, value) for value in values)
+        if new and groups:
+            results = list(map(result_of, new.marks, new.values))
+            for part in parts[1:]:
+                part.items += 1
+                for tally, result in zip(part.tallies, results, strict=True):
+                    tally.add(result)
+        place = (new.item_id, new.position, old.position) if old and new else None
+        changed = bool(old and new and old.asked != new.asked and edited(old.asked, new.asked))
+        self._edited += changed
+        for number, (there, here) in enumerate(self._columns):
+            was, before = (old.marks[there], old.values[there]) if old else (EXCUSED_SKIP, "")
+            now, after = (new.marks[here], new.values[here]) if new else (EXCUSED_SKIP, "")
+            for part in parts:
+                part.pairs[number].add(was, before, now, after, place, changed)
+
+    def _group(self, index: int, value: str) -> _Slice:
+        known = self._groups[index]
+        if value not in known and len(known) >= self._most:
+            self._overflowed.add(index)
+            value = OTHER_GROUPS
+        return known[value]
+
+    def _grouping(self, index: int) -> Grouping:
+        groups = [
+            Group(
+                value=value,
+                items=part.items,
+                metrics=dict(zip(self._run.names, map(Tally.stats, part.tallies), strict=True)),
+                differences=dict(zip(self._shared, map(Pairs.difference, part.pairs), strict=True)),
+            )
+            for value, part in self._groups[index].items()
+        ]
+        groups.sort(key=lambda group: (-group.items, group.value))
+        return Grouping(key=self._keys[index], groups=groups, overflowed=index in self._overflowed)
+
+    def _comparison(self, baseline: Run, paired: int) -> Comparison:
+        run = self._run
+        comparison = Comparison(
+            candidate_id=run.id,
+            baseline_id=baseline.id,
+            baseline_name=baseline.options.name,
+            paired=paired,
+            only_in_candidate=run.items - paired,
+            only_in_baseline=baseline.items - paired,
+            metrics=dict(zip(self._shared, map(Pairs.difference, self._whole.pairs), strict=True)),
+            mismatches=list(mismatches(run, baseline)),
+            notes=[],
+        )
+        comparison.notes = list(notes(comparison, run, baseline, self._edited))
+        return comparison

@@ -1,0 +1,104 @@
+"""A run that a person has accepted as the baseline of a name."""
+
+from typing import NamedTuple
+
+from pydantic import Field
+
+from opengrade.core.encoding import digest
+from opengrade.core.errors import ConflictError, NotFoundError
+from opengrade.core.identity import Name, Request, new_id
+from opengrade.core.records import Page
+from opengrade.core.workspace import Workspace
+from opengrade.gate.drops import regression
+from opengrade.runs.control import get_run, runs_called
+from opengrade.runs.run import HOLD_MEANS, AcceptedBaseline, Run, accepted, stored_run
+
+# The code of the warning that says why a name is not its newest run.
+NOT_NEWEST = "baseline_not_newest"
+
+
+class NewBaseline(Request):
+    name: Name
+    run: Name = Field(description="A run's id, its name, or `latest`.")
+    hold: bool = Field(default=False, description=HOLD_MEANS)
+
+
+class Chosen(NamedTuple):
+    run: Run
+    note: str | None = None
+
+
+def unfit(run: Run) -> str | None:
+    """Says why a finished run does not become the next baseline by itself."""
+    if run.stop_reason or run.gate is None:
+        return "did not run to its end"
+    return regression(run.gate) if run.options.baseline else None
+
+
+def choose_baseline(project: Workspace, reference: str, candidate_id: str | None = None) -> Chosen:
+    """An id is taken at its word. A name, or `latest`, never moves on to a regression."""
+    newest = get_run(project, reference)
+    found = Chosen(newest)
+    if newest.id != reference:
+        found = _by_name(project, reference, candidate_id) or found
+    if not found.run.finished:
+        raise ConflictError(f"the baseline, run {found.run.id}, has not finished")
+    if not found.run.metrics:
+        raise ConflictError(f"the baseline, run {found.run.id}, failed before it scored anything")
+    return found
+
+
+def _by_name(project: Workspace, name: str, candidate_id: str | None) -> Chosen | None:
+    pin = accepted(project).find(digest(name))
+    pinned = stored_run(project, pin.run_id) if pin else None
+    if pin and pin.hold:
+        if pinned is None:
+            raise NotFoundError(
+                f"the baseline {name!r} is held at run {pin.run_id}, which has been deleted; "
+                "choose another with `opengrade baseline set`"
+            )
+        return Chosen(pinned, f"The baseline {name} is held at run {pinned.id}.")
+    chosen = pinned if pinned and pinned.id != candidate_id else None
+    since = pin.since if pin and chosen else ""
+    first, passed = None, 0
+    for run in runs_called(project, name):
+        if run.id < since:
+            break
+        if run.id == candidate_id or not run.finished:
+            continue
+        if unfit(run) is None:
+            chosen = run
+            break
+        first, passed = first or run, passed + 1
+    if first is None:
+        return Chosen(chosen) if chosen else None
+    why = f"{first.id} {unfit(first)}"
+    if not first.stop_reason:
+        why += f"; to accept it: opengrade baseline set {name} {first.id}"
+    if chosen is None:
+        raise NotFoundError(f"no run called {name!r} can be a baseline. Run {why}")
+    later = "a later run" if passed == 1 else f"{passed} later runs"
+    return Chosen(
+        chosen, f"The baseline {name} is run {chosen.id}, passing over {later}. Run {why}"
+    )
+
+
+def set_baseline(project: Workspace, request: NewBaseline) -> AcceptedBaseline:
+    """Accept a run as the baseline of a name, whatever its verdict."""
+    run = get_run(project, request.run)
+    if not run.finished or run.stop_reason or not run.metrics:
+        raise ConflictError(f"run {run.id} has not run to its end, so it cannot be a baseline")
+    pin = AcceptedBaseline(name=request.name, run_id=run.id, hold=request.hold, since=new_id())
+    accepted(project).put(digest(pin.name), pin)
+    return pin
+
+
+def unset_baseline(project: Workspace, name: str) -> None:
+    """Forget the accepted run, and release a hold. The run stays."""
+    if accepted(project).find(digest(name)) is None:
+        raise NotFoundError(f"no baseline {name[:100]!r} has been set")
+    accepted(project).delete(digest(name))
+
+
+def list_baselines(project: Workspace) -> Page[AcceptedBaseline]:
+    return Page(items=sorted(accepted(project).all(), key=lambda pin: pin.name))

@@ -1,0 +1,182 @@
+"""Looking at runs, cancelling them and retrying them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+
+from pydantic import Field
+
+from opengrade.core.encoding import digest
+from opengrade.core.errors import ConflictError, NotFoundError
+from opengrade.core.identity import Request, now
+from opengrade.core.ports import Execution, Job
+from opengrade.core.records import After, Limit, Page
+from opengrade.core.usage import Budget
+from opengrade.core.workspace import Workspace
+from opengrade.projects.experiments import EXPERIMENTS, Experiment
+from opengrade.runs.finalize import finalize
+from opengrade.runs.run import (
+    IMPORTED,
+    RUN_NAMES,
+    RUNS,
+    Run,
+    Status,
+    accepted,
+    execution_of,
+    imported,
+    stored_run,
+)
+from opengrade.runs.score import check_unchanged
+from opengrade.runs.shards import Shards
+
+LATEST = "latest"
+# How long a launch may take to become visible, before the run counts as interrupted.
+LAUNCH_GRACE = timedelta(seconds=60)
+# A run with more shards than this is finalized in the background, not within a request.
+INLINE_SHARDS = 100
+# How long the scorers of a cancelled run have to save their work, before they are stopped.
+SAVING_SECONDS = 60
+
+
+class Retry(Request):
+    budget: Budget | None = Field(
+        default=None, description="Without one, the old one applies anew."
+    )
+
+
+def launch(project: Workspace, run: Run) -> None:
+    def mark(experiment: Experiment) -> None:
+        experiment.status, experiment.last_run_id = "running", run.id
+
+    EXPERIMENTS.of(project).update(run.experiment_id or "", mark)
+    project.runtime.launcher.start(execution_of(run))
+
+
+def _own_run(project: Workspace, reference: str) -> Run:
+    """By id, by name or as `latest`: the newest, so that an older pass never answers for it."""
+    run = RUNS.of(project).find(reference) or next(runs_called(project, reference), None)
+    if run is None:
+        raise NotFoundError(f"there is no run {reference[:100]!r}; `opengrade runs` lists them")
+    return current(project, run)
+
+
+def runs_called(project: Workspace, name: str) -> Iterator[Run]:
+    """The runs of this name or, for `latest`, all of them. Newest first."""
+    if name != LATEST:
+        pointers = RUN_NAMES.of(project).all(f"{digest(name)}#", reverse=True)
+        yield from filter(None, (RUNS.of(project).find(pointer.id) for pointer in pointers))
+        return
+    after = None
+    while found := RUNS.of(project).page(after=after, limit=5, reverse=True):
+        yield from found
+        after = found[-1].id
+
+
+def list_runs(
+    project: Workspace, experiment_id: After = None, after: After = None, limit: Limit = 20
+) -> Page[Run]:
+    """Newest first. With a filter, a page may be short or empty and still have a next one."""
+    found = RUNS.of(project).page(after=after, limit=limit, reverse=True)
+    kept = [run for run in found if experiment_id in (None, run.experiment_id)]
+    return Page(
+        items=[current(project, run) for run in kept],
+        next=found[-1].id if len(found) == limit else None,
+    )
+
+
+def current(project: Workspace, run: Run) -> Run:
+    """With its progress; or closed, if whatever was working on it is gone."""
+    if run.finished:
+        return run
+    execution = execution_of(run)
+    alive = project.runtime.launcher.alive(execution)
+    if alive or (alive is None and now() < run.started_at + LAUNCH_GRACE):
+        return run.model_copy(update={"done": Shards(project, run).progress()})
+    run = _mark_stopped(project, run, "interrupted")
+    if run.finished:
+        return run
+    if run.shards <= INLINE_SHARDS:
+        return finalize(project.runtime, execution)
+    project.runtime.launcher.submit(Job("run.finalize", execution._asdict()))
+    return RUNS.of(project).get(run.id)
+
+
+def close_run(project: Workspace, *, run_id: str, generation: int) -> None:
+    """The job that ends a run which is large, or has been cancelled and is slow to stop."""
+    runtime, execution = project.runtime, Execution(project.id, run_id, generation)
+    with suppress(NotFoundError):
+        if RUNS.of(project).get(run_id).finished:
+            return
+        if runtime.launcher.alive(execution):
+            runtime.launcher.stop(execution)  # Its end finalizes the run.
+        else:
+            finalize(runtime, execution)
+
+
+def cancel_run(project: Workspace, run_id: str) -> Run:
+    """Stop a run, keeping what it has scored."""
+    run = _mark_stopped(project, _own_run(project, run_id), "cancelled")
+    if not run.finished:
+        # Scorers see the mark and commit what they have, which stopping them now would lose.
+        project.runtime.launcher.submit(
+            Job("run.finalize", execution_of(run)._asdict()), SAVING_SECONDS
+        )
+    return current(project, run)
+
+
+def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
+    """Score again the results that are ERROR, and only those."""
+    run = _own_run(project, run_id)
+    if not run.finished:
+        raise ConflictError(f"run {run.id} has not finished")
+    if run.error:
+        raise ConflictError(f"run {run.id} could not be planned; fix that and start a new run")
+    if run.status != Status.ERROR:
+        raise ConflictError(f"run {run.id} has no ERROR results to retry")
+    if not run.retry_helps:
+        raise ConflictError(
+            f"the ERRORs of run {run.id} come from a metric in your own code, which a retry does "
+            "not call; mend it, and evaluate again"
+        )
+    check_unchanged(run, project.runtime.judge)
+
+    def reopen(stored: Run) -> None:
+        if stored.generation != run.generation:
+            return  # Someone else has just retried it.
+        stored.generation += 1
+        stored.status, stored.started_at = Status.PENDING, now()
+        stored.gate = stored.comparison = stored.finished_at = stored.stop_reason = None
+        stored.causes = {}
+        stored.metrics, stored.worst, stored.errored, stored.done = {}, [], {}, 0
+        stored.warnings = [each for each in stored.warnings if each.metric is None]
+        stored.options.budget = request.budget or stored.options.budget
+
+    run = RUNS.of(project).update(run.id, reopen)
+    if run.status == Status.PENDING:
+        launch(project, run)
+    return run
+
+
+def _mark_stopped(project: Workspace, run: Run, why: str) -> Run:
+    def mark(stored: Run) -> None:
+        if not stored.finished and stored.generation == run.generation:
+            stored.stop_reason = stored.stop_reason or why
+
+    return RUNS.of(project).update(run.id, mark)
+
+
+def get_run(project: Workspace, run_id: str) -> Run:
+    """A run with its progress or, once it has finished, its summary and gate."""
+    return find_run(project, run_id)
+
+
+def find_run(project: Workspace, reference: str) -> Run:
+    """Find a run by its id, by its name, or as `latest`."""
+    found = imported(project).find(reference) if reference.startswith(IMPORTED) else None
+    try:
+        return found or _own_run(project, reference)
+    except NotFoundError:
+        pin = accepted(project).find(digest(reference))
+        if pin is None or (found := stored_run(project, pin.run_id)) is None:
+            raise
+        return current(project, found)

@@ -1,0 +1,125 @@
+"""Teaches the cache the gold claims that an imported run was judged against.
+
+They are replayed through a judge session as if a model had just extracted them. So the file names
+no cache key, its claims are validated like any reply, and an entry that exists is left as it is.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from opengrade.core.encoding import to_json
+from opengrade.core.errors import InputError, ScoringError
+from opengrade.core.item import sample_of
+from opengrade.core.ports import Completion, Llm, LlmRequest, Price, Sampling
+from opengrade.core.result import Result
+from opengrade.core.workspace import Runtime, Workspace
+from opengrade.evaluators.base import reader
+from opengrade.evaluators.judges.claims import GOLD_CLAIMS
+from opengrade.evaluators.judges.sections import Asked
+from opengrade.evaluators.metrics import ResolvedMetric, still_resolves
+from opengrade.llm.session import Ask, JudgeSession
+from opengrade.llm.steps import Section
+from opengrade.runs.run import Run
+from opengrade.runs.shards import Shards
+
+# The kinds whose results list the reference's claims.
+_CARRIERS = ("correctness", "context_recall", "context_precision")
+_AT_ONCE = 64
+
+_Extraction = tuple[Sampling, dict[str, Section], list[str]]
+
+
+class _Referenced(Asked, frozen=True, kw_only=True):
+    reference: str
+
+
+class _Replay:
+    """A model that knows only the replies that it was handed."""
+
+    def __init__(self, real: Llm) -> None:
+        self._real = real
+        self.replies: dict[tuple[Sampling, str], str] = {}
+
+    def endpoint(self, model: str) -> str:
+        return self._real.endpoint(model)
+
+    async def price(self, model: str) -> Price | None:
+        return None
+
+    async def complete(self, request: LlmRequest, admit: Callable[[], None]) -> Completion:
+        admit()
+        return Completion(self.replies.get((request.sampling, request.user), ""))
+
+    async def aclose(self) -> None:
+        pass
+
+
+def adopt(project: Workspace, run: Run) -> int:
+    """Return how many items' claims the project already had, and differently."""
+    carriers = {}
+    for metric in run.evaluators:
+        if sampling := _sampling(project.runtime, metric):
+            carriers[metric.name] = sampling
+    if not (carriers and project.runtime.capture_content):
+        return 0
+    replay = _Replay(project.runtime.llm)
+
+    async def teach() -> int:
+        session = JudgeSession(project, llm=replay)
+
+        async def differs(sampling: Sampling, texts: dict[str, Section], claims: list[str]) -> bool:
+            asked = sampling, session.render(GOLD_CLAIMS, texts).user
+            replay.replies.setdefault(asked, to_json({"claims": claims}).decode())
+            with suppress(ScoringError):
+                standing = await Ask(session.for_item(), sampling)(GOLD_CLAIMS, **texts)
+                return bool(standing["claims"] != claims)
+            return False
+
+        differing, extractions = 0, _extractions(project, run, carriers)
+        while batch := list(islice(extractions, _AT_ONCE)):
+            differing += sum(await asyncio.gather(*(differs(*each) for each in batch)))
+            replay.replies.clear()
+        return differing
+
+    return asyncio.run(teach())
+
+
+def _sampling(runtime: Runtime, metric: ResolvedMetric) -> Sampling | None:
+    """Only if this host would judge the metric with the same model, settings and prompts."""
+    judge = metric.judge
+    with suppress(InputError):
+        if metric.kind in _CARRIERS and judge and judge.model:
+            same = still_resolves(metric, runtime.judge)
+            return Sampling(judge.model, judge.temperature or 0.0, judge.seed) if same else None
+    return None
+
+
+def _extractions(
+    project: Workspace, run: Run, carriers: dict[str, Sampling]
+) -> Iterator[_Extraction]:
+    shards, read = Shards(project, run), reader(_Referenced)
+    for shard, commit in shards.commits().items():
+        for item, row in zip(shards.items(shard), shards.results(shard, commit), strict=True):
+            try:
+                case = read(sample_of(item))
+                if not isinstance(case, _Referenced):
+                    continue
+                texts = {**case.asked, "reference": case.reference}
+            except (KeyError, TypeError):  # Its history is not a list of turns.
+                continue
+            found = {s: c for name, s in carriers.items() if (c := _claims(row.results[name]))}
+            yield from ((sampling, texts, claims) for sampling, claims in found.items())
+
+
+def _claims(result: Result) -> list[str] | None:
+    if "n_documents" in result.metadata:  # Its `claims` are verdicts on documents.
+        given = result.metadata.get("reference_claims")
+        return given if isinstance(given, list) else None
+    listed = result.metadata.get("claims")
+    if result.metadata.get("claims_truncated") or not isinstance(listed, list):
+        return None
+    gold = [each for each in listed if isinstance(each, dict) and each.get("side") != "answer"]
+    texts = [each["text"] for each in gold if isinstance(each.get("text"), str)]
+    return texts if len(texts) == len(gold) else None

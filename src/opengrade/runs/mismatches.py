@@ -1,0 +1,102 @@
+"""Why two runs' scores may differ although the application does not."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from opengrade.core.item import EvaluationSample
+from opengrade.core.result import TOLERANCE
+from opengrade.datasets.identity import content_id
+from opengrade.evaluators.base import FACTS, is_blank
+from opengrade.evaluators.metrics import ResolvedMetric
+from opengrade.gate.comparison import Comparison, Mismatch, told
+from opengrade.runs.run import Run
+
+OTHER_GOLD = "gold_claims_differ"
+_JUDGE = ("model", "method", "prompt_version", "temperature", "seed", "redact")
+
+
+_LISTS = ("expected_doc_ids", "must_contain")
+
+
+def mismatches(run: Run, baseline: Run) -> Iterator[Mismatch]:
+    theirs = {metric.name: metric for metric in baseline.evaluators}
+    for metric in run.evaluators:
+        if metric.name not in theirs:
+            continue
+        old, new = _traits(theirs[metric.name]), _traits(metric)
+        differing = [field for field in new if old[field] != new[field]]
+        # Another kind, or a judge that one run lacked, makes the rest go without saying.
+        if "kind" in differing or ("model" in differing and None in (old["model"], new["model"])):
+            differing = ["kind" if "kind" in differing else "model"]
+        for field in differing:
+            yield Mismatch(
+                metric=metric.name,
+                field=field,
+                baseline=_shown(field, old[field]),
+                candidate=_shown(field, new[field]),
+                shapes_scores=field != "threshold",
+            )
+
+
+def notes(comparison: Comparison, run: Run, baseline: Run, edited: int) -> Iterator[str]:
+    """None holds item text. `edited` counts the pairs whose question or gold differs."""
+    if run.id == baseline.id:
+        yield "The baseline is the run itself."
+    if comparison.only_in_baseline or comparison.only_in_candidate:
+        yield (
+            f"Unpaired items: {comparison.only_in_baseline:,} only in the baseline, "
+            f"{comparison.only_in_candidate:,} only in the candidate."
+        )
+    if edited:
+        yield (
+            f"The question or gold differs in {edited:,} of {comparison.paired:,} paired "
+            "items, so their scores may not be comparable."
+        )
+    for side, each in (("baseline", baseline), ("candidate", run)):
+        if alone := [name for name in each.names if name not in comparison.metrics]:
+            yield f"Only the {side} has {', '.join(alone)}."
+        if each.stop_reason:
+            yield f"The {side} ended early ({each.stop_reason})."
+    for name, difference in comparison.metrics.items():
+        before, after = difference.scored_shares
+        if after < before - TOLERANCE:
+            yield f"{name}: the scored share fell from {before:.1%} to {after:.1%}."
+    changes: dict[str, list[str]] = {}
+    for each_one in comparison.mismatches:
+        changes.setdefault(told(each_one), []).append(each_one.metric)
+    for change, names in changes.items():
+        yield f"{', '.join(names)}: {change}."
+    yield from (each.message for each in baseline.warnings if each.code == OTHER_GOLD)
+
+
+def _traits(metric: ResolvedMetric) -> dict[str, object]:
+    judge = {field: getattr(metric.judge, field, None) for field in _JUDGE}
+    return {"kind": metric.kind, **judge, "config": metric.config_hash} | {
+        "threshold": metric.threshold
+    }
+
+
+def _shown(field: str, value: object) -> str:
+    return "none" if value is None else str(value)[: 8 if field == "config" else 80]
+
+
+def fingerprint(item: Mapping[str, Any]) -> list[str]:
+    """Hashes the question and each kind of gold. A part that the item lacks is empty."""
+    sample = EvaluationSample(metadata=item.get("metadata") or {})
+    turns = (item.get("context") or {}).get("history") or ()
+    script = [turn.get("content") for turn in turns if turn.get("role") == "user"]
+    goal = item.get("goal")  # Where a goal leads the conversation, its turns differ in every run.
+    parts = [
+        goal or item.get("input"),
+        None if goal else script or None,
+        item.get("expected_output"),
+        item.get("expected_tools"),
+        *(sorted(FACTS[key].read(sample) or ()) or None for key in _LISTS),
+        FACTS["answerable"].read(sample) is not False,
+    ]
+    return ["" if is_blank(part) else content_id(part, None) for part in parts]
+
+
+def edited(before: list[str], after: list[str]) -> bool:
+    """Gold that was added is no edit, as the baseline has no score that rests on it."""
+    return any(old and old != new for old, new in zip(before, after, strict=True))

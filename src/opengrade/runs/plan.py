@@ -1,0 +1,119 @@
+"""Freezes a run's items, with their outputs, into shards."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from opengrade.core.errors import InputError, NotFoundError
+from opengrade.core.identity import new_id
+from opengrade.core.ports import Execution
+from opengrade.core.workspace import Runtime, Workspace
+from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.registry import BUILT_IN
+from opengrade.gate.warnings import RunWarning
+from opengrade.projects.experiments import EXPERIMENTS
+from opengrade.projects.outputs import ExperimentItems
+from opengrade.runs.run import RUNS, Run, Status
+from opengrade.runs.shards import Planned, Shards
+
+# A shard should take seconds to minutes, and fit a small Lambda's memory.
+QUICK_SHARD_ITEMS = 1000
+SLOW_SHARD_ITEMS = 100
+SHARD_BYTES = 8_000_000
+QUICK_SCORERS = 40
+CALLS_PER_SCORER = 16
+
+
+class Plan(NamedTuple):
+    manifest_key: str
+    shards: int
+    concurrency: int
+
+
+def plan(runtime: Runtime, execution: Execution) -> Plan:
+    project = runtime.project(execution.project_id)
+    run = RUNS.of(project).get(execution.run_id)
+    if wanted(run, execution):
+        try:
+            run = _start(project, run, execution)
+        except (InputError, NotFoundError) as problem:
+            why = str(problem)
+            run = RUNS.of(project).update(run.id, lambda stored: setattr(stored, "error", why))
+    shards = run.shards if wanted(run, execution) else 0
+    return Plan(Shards(project, run).manifest_key, shards, fan_out(runtime, run)[0])
+
+
+def wanted(run: Run, execution: Execution) -> bool:
+    """Whether this execution should still be working on the run."""
+    ended = run.finished or run.stop_reason or run.error
+    return run.generation == execution.generation and not ended
+
+
+def fan_out(runtime: Runtime, run: Run) -> tuple[int, int]:
+    """Scorers at once, and calls in flight for each; their product keeps within the bound."""
+    bound = runtime.judge.max_concurrency
+    if not any(metric.judge and metric.judge.model for metric in run.evaluators):
+        return QUICK_SCORERS, bound
+    # A budget is exact only if each scorer knows what all before it have spent.
+    scorers = 1 if run.options.budget else max(1, min(run.shards, -(-bound // CALLS_PER_SCORER)))
+    return scorers, bound // scorers
+
+
+def _start(project: Workspace, run: Run, execution: Execution) -> Run:
+    mine = run if run.plan_id else _freeze(project, run)
+
+    def begin(stored: Run) -> None:
+        if not wanted(stored, execution):
+            return
+        if stored.plan_id is None:
+            stored.plan_id, stored.shards, stored.items = mine.plan_id, mine.shards, mine.items
+            stored.warnings = mine.warnings
+        stored.status = Status.RUNNING
+
+    try:
+        stored = RUNS.of(project).update(run.id, begin)
+    except NotFoundError:  # Deleted meanwhile, perhaps before these items were written.
+        Shards(project, mine).discard_plan()
+        raise
+    if stored.plan_id != mine.plan_id:
+        Shards(project, mine).discard_plan()
+    return stored
+
+
+def _freeze(project: Workspace, run: Run) -> Run:
+    run = run.model_copy(update={"plan_id": new_id()})
+    # As it was at the run's start: the next build's outputs may have come since.
+    experiment = EXPERIMENTS.of(project).get(run.experiment_id or "")
+    experiment.own_outputs = run.last_outputs_id is not None
+    items = ExperimentItems(project, experiment, run.last_outputs_id)
+    shards = Shards(project, run)
+    planned: list[Planned] = []
+    for number, shard in enumerate(_cut(items.lines(), _shard_items(run))):
+        shards.freeze(number, shard)
+        planned.append({"shard": number, "items": len(shard)})
+    shards.write_manifest(planned)
+    run.shards, run.items = len(planned), sum(each["items"] for each in planned)
+    if items.unmatched:
+        message = f"{items.unmatched} outputs match no item of the dataset, by id or by question"
+        run.warnings = [*run.warnings, RunWarning(code="unmatched_outputs", message=message)]
+    return run
+
+
+def _shard_items(run: Run) -> int:
+    slow = any(
+        (metric.judge and metric.judge.model) or metric.kind not in (*BUILT_IN, Computed.kind)
+        for metric in run.evaluators
+    )
+    return SLOW_SHARD_ITEMS if slow else QUICK_SHARD_ITEMS
+
+
+def _cut(lines: Iterable[bytes], most: int) -> Iterator[list[bytes]]:
+    shard: list[bytes] = []
+    size = 0
+    for line in lines:
+        shard.append(line)
+        size += len(line)
+        if len(shard) == most or size >= SHARD_BYTES:
+            yield shard
+            shard, size = [], 0
+    if shard:
+        yield shard

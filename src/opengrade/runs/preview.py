@@ -1,0 +1,77 @@
+"""Tells what a run would score and cost, before it is made."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from opengrade.core.encoding import from_json
+from opengrade.core.errors import InputError
+from opengrade.core.identity import Record
+from opengrade.core.item import Item
+from opengrade.core.ports import JudgeDefaults
+from opengrade.core.result import SKIPPED, Result
+from opengrade.core.usage import Usage
+from opengrade.core.workspace import Workspace
+from opengrade.evaluators.metrics import load_metrics, resolve, seed_entries
+from opengrade.evaluators.runner import Runner
+from opengrade.llm.session import JudgeSession
+from opengrade.projects.experiments import EXPERIMENTS
+from opengrade.projects.outputs import ExperimentItems
+from opengrade.runs.start import PackRequest, check_columns, select_metrics
+
+_ITEMS_AT_ONCE = 32
+
+
+class Estimate(Record):
+    """What a run would ask of its judges, net of the cache."""
+
+    items: int
+    usage: Usage
+
+    def __bool__(self) -> bool:
+        """An estimate is false, so that a test cannot take it for a run that passed."""
+        return False
+
+
+def estimate(project: Workspace, experiment_id: str, request: PackRequest) -> Estimate:
+    """Count the calls, tokens and cost of `evaluate-pack`, without calling a model."""
+    # It walks the real judges through every item, with placeholders for the uncached replies.
+    experiment = EXPERIMENTS.of(project).get(experiment_id)
+    metrics = select_metrics(project, experiment, request).metrics
+    check_columns(project, experiment, metrics, request)
+    judges = [metric for metric in metrics if metric.judge]
+    if any(metric.judge and not metric.judge.model for metric in judges):
+        raise InputError("there is no judge model to estimate for; set LLM_MODEL")
+    runner = Runner(judges, retrieval_only=request.retrieval_only)
+
+    async def walk() -> Estimate:
+        session = JudgeSession(project, use_cache=not request.no_cache, dry_run=True)
+        items, count = map(from_json, ExperimentItems(project, experiment).lines()), 0
+        while batch := list(islice(items, _ITEMS_AT_ONCE)):
+            await asyncio.gather(*(runner.score(item, session.for_item()) for item in batch))
+            count += len(batch)
+        return Estimate(items=count, usage=session.usage)
+
+    return asyncio.run(walk())
+
+
+def applicable(items: Iterable[Item], metrics_file: Path | None) -> list[tuple[str, int, str]]:
+    """For each metric: its name, how many items it would score, and what the others lack."""
+    entries = load_metrics(metrics_file) if metrics_file else seed_entries()
+    metrics = resolve(entries, JudgeDefaults())
+    runner = Runner(metrics)
+    lacking: dict[str, Counter[str]] = {metric.name: Counter() for metric in metrics}
+    total = 0
+    for item in items:
+        total += 1
+        results: dict[str, Result] = {}
+        runner.begin(item, results)
+        for name, result in results.items():
+            if result.label == SKIPPED or result.no_answer:
+                lacking[name][result.explanation or ""] += 1
+    return [
+        (name, total - whys.total(), "; ".join(why for why, _ in whys.most_common(2)))
+        for name, whys in lacking.items()
+    ]

@@ -1,0 +1,132 @@
+"""Compares, groups and gates a finished run. Every interface comes through here."""
+
+from pydantic import Field
+
+from opengrade.core.errors import ConflictError, InputError, NotFoundError
+from opengrade.core.identity import Name, Record
+from opengrade.core.workspace import Workspace
+from opengrade.gate.comparison import Analysis, GroupKeys
+from opengrade.gate.decide import check_names, decide
+from opengrade.gate.policy import Terms
+from opengrade.projects.tasks import Task, submit_task
+from opengrade.runs.analyze import analyze, baseline_of, kept
+from opengrade.runs.baselines import NOT_NEWEST, choose_baseline
+from opengrade.runs.control import get_run
+from opengrade.runs.run import Run, stored_run
+
+# Both runs together. Up to here, the work fits in a request with time to spare.
+INLINE_ITEMS = 50_000
+INLINE_SHARDS = 250
+
+
+class ReviewRequest(Terms):
+    """What is left out is as the run was started."""
+
+    baseline: Name | None = Field(default=None, description="A run's id or name.")
+    group_by: GroupKeys = Field(default=[])
+    decide_again: bool = Field(
+        default=False, description="Implied by a baseline or any term. The stored gate stays."
+    )
+
+    @property
+    def decides(self) -> bool:
+        terms = self.policy or self.min_scored is not None or self.allow_mismatch
+        return bool(self.decide_again or self.baseline or terms)
+
+
+class RunReport(Analysis):
+    run: Run = Field(description="Its gate and options are those of this review.")
+    baseline: Run | None = None
+
+
+class Reviewed(Record):
+    """The review or, for large runs, a task: when that is done, ask again."""
+
+    review: RunReport | None = None
+    task: Task | None = None
+
+
+def _report(project: Workspace, run: Run, request: ReviewRequest) -> RunReport:
+    run, baseline, note = _asked(project, run, request)
+    analysis = (
+        analyze(project, run, baseline, run.options.group_keys) if run.metrics else Analysis()
+    )
+    if note and analysis.comparison:
+        analysis.comparison.notes.append(note)
+    return _review(run, baseline, analysis, request)
+
+
+def review_run(project: Workspace, run_id: str, request: ReviewRequest) -> Reviewed:
+    """Compare, group and gate a finished run, under any baseline and policy.
+
+    Nothing about the run changes. If the answer holds a task, ask again once that is done.
+    """
+    run = get_run(project, run_id)
+    asked, baseline, _ = _asked(project, run, request)
+    both = [run, baseline] if baseline else [run]
+    small = (
+        sum(each.items for each in both) <= INLINE_ITEMS
+        and sum(each.shards for each in both) <= INLINE_SHARDS
+    )
+    keys = asked.options.group_keys
+    if small or not run.metrics or kept(project, asked, baseline, keys):
+        return Reviewed(review=_report(project, run, request))
+    given = {"run_id": run.id, "baseline_id": baseline and baseline.id, "keys": keys}
+    return Reviewed(task=submit_task(project, "run.analyze", **given))
+
+
+def prepare_report(
+    project: Workspace, *, run_id: str, baseline_id: str | None, keys: list[str]
+) -> Record:
+    """The task. What it makes is kept, and found by the next request."""
+    run = stored_run(project, run_id)
+    if run is None or not run.finished:
+        raise NotFoundError(f"run {run_id} has been deleted, or is being retried")
+    baseline = choose_baseline(project, baseline_id).run if baseline_id else None
+    analyze(project, run, baseline, keys)
+    return Record()
+
+
+def _asked(
+    project: Workspace, run: Run, request: ReviewRequest
+) -> tuple[Run, Run | None, str | None]:
+    """A copy of the run with the request's options, its baseline, and a note on that choice."""
+    if not run.finished:
+        raise ConflictError(f"run {run.id} has not finished")
+    run = run.model_copy(deep=True)
+    options = run.options
+    options.group_by = request.group_by or options.group_by
+    options.policy = request.policy or options.policy
+    options.allow_mismatch = request.allow_mismatch or options.allow_mismatch
+    if request.min_scored is not None:
+        options.min_scored = request.min_scored
+    if request.policy and run.metrics:
+        check_names(request.policy, run.names)
+    if request.baseline is None:
+        return run, baseline_of(project, run), None
+    baseline, note = choose_baseline(project, request.baseline, run.id)
+    run.warnings = [each for each in run.warnings if each.code != NOT_NEWEST]
+    if baseline.created_at == run.created_at and "file" in (run.trigger, baseline.trigger):
+        baseline = run  # Its own export has another id, and would always let it pass.
+    options.baseline = baseline.id
+    return run, baseline, note
+
+
+def _review(
+    run: Run, baseline: Run | None, analysis: Analysis, request: ReviewRequest
+) -> RunReport:
+    for grouping in analysis.groupings:
+        if grouping.key in request.group_by and not grouping.found:
+            raise InputError(
+                f"no item has a value for {grouping.key!r}. Group by a key of the items' metadata, "
+                "by METRIC.KEY for a result's metadata, or by likely_cause."
+            )
+    comparison = analysis.comparison
+    if request.decides:
+        run.gate = decide(run.scorecard, run.options, analysis)
+    else:
+        comparison = comparison or run.comparison  # The baseline may have been deleted since.
+    run.comparison = comparison.brief() if comparison else None
+    return RunReport(
+        run=run, baseline=baseline, comparison=comparison, groupings=analysis.groupings
+    )

@@ -1,0 +1,171 @@
+"""A run: one metrics set over one experiment, with all that is needed to repeat it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from pydantic import Field, computed_field
+
+from opengrade.core.identity import Name, Record, new_id, now
+from opengrade.core.ports import Execution
+from opengrade.core.records import Records
+from opengrade.core.usage import Budget, Usage
+from opengrade.core.workspace import Collection, Workspace
+from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.metrics import ResolvedMetric
+from opengrade.gate.comparison import Cause, Comparison, GroupKeys, Scorecard
+from opengrade.gate.policy import Gate, Terms
+from opengrade.gate.summary import MetricStats
+from opengrade.gate.warnings import IDS_DIFFER, RunWarning
+
+IMPORTED = "file-"
+HOLD_MEANS = "The name stays at this run. Otherwise it follows later runs that hold their ground."
+
+
+class Pointer(Record):
+    id: str
+
+
+class Status(StrEnum):
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    PASSED = "PASSED"
+    FAILED = "FAILED"
+    ERROR = "ERROR"
+    SKIPPED = "SKIPPED"
+
+
+class RunOptions(Terms):
+    name: Name | None = Field(default=None, description="A label such as `main`.")
+    baseline: Name | None = Field(default=None, description="A run's id or name.")
+    group_by: GroupKeys = Field(default=[])
+    retrieval_only: bool = False
+    no_cache: bool = False
+    budget: Budget = Budget()
+
+    @property
+    def group_keys(self) -> list[str]:
+        """Those that were asked for, and those that the policy needs."""
+        gated = (rule.group_by for rule in (self.policy or {}).values())
+        return list(dict.fromkeys([*self.group_by, *filter(None, gated)]))
+
+
+class Run(Record):
+    id: str = Field(default_factory=new_id)
+    project_id: str
+    status: Status = Status.PENDING
+    items: int = 0
+    done: int = Field(default=0, description="Items finished so far.")
+    failed_items: int | None = Field(default=None, description="Those that failed any metric.")
+    gate: Gate | None = None
+    metrics: dict[str, MetricStats] = Field(default={})
+    causes: dict[Cause, int] = Field(default={}, description="Failing items, by likely cause.")
+    comparison: Comparison | None = Field(default=None, description="Without the flipped items.")
+    usage: Usage = Field(default_factory=Usage)
+    warnings: list[RunWarning] = Field(default=[])
+    stop_reason: str | None = Field(
+        default=None, description="Why it ended early: cancelled, interrupted, budget or failed."
+    )
+    error: str | None = Field(default=None, description="Why it could not be planned.")
+    worst: list[str] = Field(default=[], description="Positions of the items that failed most.")
+    errored: dict[str, str] = Field(default={}, description="A position for each error type.")
+
+    options: RunOptions = Field(default_factory=RunOptions)
+    evaluators: list[ResolvedMetric] = Field(default=[])
+    metrics_set_id: str | None = None
+    metrics_set_version: int | None = None
+    experiment_id: str | None = None
+    last_outputs_id: str | None = Field(
+        default=None,
+        description="The newest batch of outputs at its start. Empty if none had come; null if "
+        "it reads the dataset's own answers.",
+    )
+    dataset_id: str | None = None
+    dataset_name: str | None = None
+    dataset_version: int | None = None
+    dataset_sha256: str | None = None
+    application_version: str | None = None
+    engine_version: str | None = None
+    trigger: str = Field(default="api", description="cli, sdk, api, s3 or schedule.")
+    created_at: datetime = Field(default_factory=now)
+    started_at: datetime = Field(default_factory=now, description="Of the latest start or retry.")
+    finished_at: datetime | None = None
+
+    generation: int = Field(default=1, description="One more for each retry.")
+    plan_id: str | None = None
+    shards: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in (Status.PENDING, Status.RUNNING)
+
+    @property
+    def retry_helps(self) -> bool:
+        """Whether it has ERRORs that scoring again could mend, which a computed one's are not."""
+        computed = {metric.name for metric in self.evaluators if metric.kind == Computed.kind}
+        errors = (stats.errors for name, stats in self.metrics.items() if name not in computed)
+        return not self.error and (bool(self.stop_reason) or any(errors))
+
+    @property
+    def names(self) -> list[str]:
+        return [metric.name for metric in self.evaluators]
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(metric.kind for metric in self.evaluators)
+
+    @property
+    def cause_kinds(self) -> tuple[str, ...]:
+        """The kinds as likely causes read them: ids that never match say nothing of retrieval."""
+        blind = {each.metric for each in self.warnings if each.code == IDS_DIFFER}
+        return tuple(IDS_DIFFER if each.name in blind else each.kind for each in self.evaluators)
+
+    @property
+    def scorecard(self) -> Scorecard:
+        return Scorecard(self.metrics, self.cause_kinds, self.stop_reason, self.error)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What makes two runs comparable, by metric name, and the warnings' codes."""
+        judges = {metric.name: metric.judge for metric in self.evaluators if metric.judge}
+        unsuitable = (each for each in self.warnings if each.code == "judge_model_unsuitable")
+        return {
+            "config_hash": {metric.name: metric.config_hash for metric in self.evaluators},
+            "config_override": {metric.name: metric.config_override for metric in self.evaluators},
+            "prompt_version": {name: judge.prompt_version for name, judge in judges.items()},
+            "judge_model": {name: judge.model for name, judge in judges.items()},
+            "warnings": list(dict.fromkeys(each.code for each in self.warnings)),
+            "warning_detail": next(
+                ({**each.detail, "message": each.message} for each in unsuitable), None
+            ),
+        }
+
+
+def imported(project: Workspace) -> Records[Run]:
+    return Records(project.table, project.key("imported-runs"), Run, "imported run")
+
+
+class AcceptedBaseline(Record):
+    name: str
+    run_id: str
+    hold: bool = Field(description=HOLD_MEANS)
+    since: str = Field(description="Runs whose ids sort after this were started later.")
+    created_at: datetime = Field(default_factory=now)
+
+
+def accepted(project: Workspace) -> Records[AcceptedBaseline]:
+    """Keyed by the digest of the name."""
+    return Records(project.table, project.key("baselines"), AcceptedBaseline, "baseline")
+
+
+def stored_run(project: Workspace, run_id: str) -> Run | None:
+    return (imported(project) if run_id.startswith(IMPORTED) else RUNS.of(project)).find(run_id)
+
+
+def execution_of(run: Run) -> Execution:
+    return Execution(run.project_id, run.id, run.generation)
+
+
+RUNS = Collection("runs", Run, "run")
+RUN_NAMES = Collection("run-names", Pointer, "run name")

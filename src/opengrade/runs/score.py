@@ -1,0 +1,207 @@
+"""Scores a shard and commits it."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from math import inf
+
+from opengrade.core.errors import ConflictError
+from opengrade.core.item import Item
+from opengrade.core.ports import Execution, JudgeDefaults
+from opengrade.core.result import ERROR, ItemResults, Result
+from opengrade.core.usage import Usage
+from opengrade.core.workspace import Runtime
+from opengrade.evaluators.metrics import still_resolves
+from opengrade.evaluators.runner import Pending, Runner
+from opengrade.gate.summary import Summary
+from opengrade.llm.session import JudgeSession
+from opengrade.runs.plan import fan_out, wanted
+from opengrade.runs.run import RUNS, Run
+from opengrade.runs.shards import NOT_RUN, Commit, Shards
+
+POLL_SECONDS = 0.5
+MAX_STALLS = 2
+
+
+def score(
+    runtime: Runtime, execution: Execution, shard: int, *, seconds: float | None = None
+) -> bool:
+    """False if time ran out: the work so far is saved, and another call goes on from there."""
+    project = runtime.project(execution.project_id)
+    run = RUNS.of(project).find(execution.run_id)
+    if run is None or not wanted(run, execution):
+        return True
+    spent = Usage()
+    for commit in Shards(project, run).commits().values() if run.options.budget else ():
+        if commit.generation == run.generation:
+            spent += commit.spent
+
+    async def one_shard() -> bool:
+        scorer = Scorer(runtime, run, calls=fan_out(runtime, run)[1], spent=spent, seconds=seconds)
+        try:
+            return await scorer.score(shard)
+        finally:
+            await runtime.llm.aclose()
+
+    return asyncio.run(one_shard())
+
+
+def check_unchanged(run: Run, defaults: JudgeDefaults) -> None:
+    """One mean must never mix the scores of two models, prompts or configs."""
+    for metric in run.evaluators:
+        if not still_resolves(metric, defaults):
+            raise ConflictError(
+                f"the judge model, prompt or definition of {metric.name} has changed since this "
+                "run began; start a new run"
+            )
+
+
+@dataclass
+class _Work:
+    items: list[Item]
+    rows: list[ItemResults]
+    usage: Usage = field(default_factory=Usage)
+    done: int = 0
+
+    def count(self) -> int:
+        return sum(len(row.results) for row in self.rows)
+
+
+class Scorer:
+    """Scores any number of one run's shards on one event loop, sharing one judge session."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        run: Run,
+        *,
+        calls: int,
+        spent: Usage | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        check_unchanged(run, runtime.judge)
+        self._run = run
+        self._execution = Execution(run.project_id, run.id, run.generation)
+        self._project = runtime.project(run.project_id)
+        self._shards = Shards(self._project, run)
+        self._deadline = inf if seconds is None else time.monotonic() + seconds
+        self._runner = Runner(
+            run.evaluators,
+            retrieval_only=run.options.retrieval_only,
+            capture_content=runtime.capture_content,
+        )
+        self._session = JudgeSession(
+            self._project,
+            use_cache=not run.options.no_cache,
+            calls=calls,
+            budget=run.options.budget,
+            spent=spent,
+        )
+        # Enough items in flight to keep every call slot busy, and few enough to finish in order.
+        self._slots = asyncio.Semaphore(3 * calls)
+
+    def wanted(self) -> bool:
+        run = RUNS.of(self._project).find(self._run.id)
+        return run is not None and wanted(run, self._execution)
+
+    async def score(self, shard: int) -> bool:
+        before = self._shards.commit_of(shard)
+        if before and before.generation >= self._run.generation and not before.unfinished:
+            return True
+        summary = self._shards.summary(shard, before)
+        if summary and not summary.errored:
+            self._shards.report_progress(shard, summary.items)
+            return True
+
+        work = self._load(shard, before)
+        kept = work.count()
+        filling = asyncio.create_task(self._fill(work))
+        reported = None
+        try:
+            while (await asyncio.wait([filling], timeout=POLL_SECONDS))[1]:
+                if reported != work.done:
+                    self._shards.report_progress(shard, reported := work.done)
+                if time.monotonic() > self._deadline or not self.wanted():
+                    break
+        finally:
+            filling.cancel()
+            await asyncio.wait([filling])
+        if not filling.cancelled():
+            filling.result()
+        return self._commit(shard, before, work, advanced=work.count() > kept)
+
+    def _load(self, shard: int, before: Commit | None) -> _Work:
+        """The shard's items, with those of their results that stand."""
+        items = self._shards.items(shard)
+        if before is None or before.attempt is None:
+            return _Work(items, [ItemResults(item["id"], {}) for item in items])
+        retrying = before.generation < self._run.generation
+
+        def stands(result: Result) -> bool:
+            return result.label != ERROR if retrying else result != NOT_RUN
+
+        rows = list(self._shards.results(shard, before))
+        for row in rows:
+            row.results = {name: each for name, each in row.results.items() if stands(each)}
+        return _Work(items, rows)
+
+    async def _fill(self, work: _Work) -> None:
+        pause_at = 0.0
+        async with asyncio.TaskGroup() as tasks:
+            for item, row in zip(work.items, work.rows, strict=True):
+                if pending := self._runner.begin(item, row.results):
+                    await self._slots.acquire()
+                    task = tasks.create_task(self._finish(pending, row, work))
+                    task.add_done_callback(lambda _: self._slots.release())
+                else:
+                    work.done += 1
+                if time.monotonic() > pause_at:  # Let the watch on time and cancellation run.
+                    await asyncio.sleep(0)
+                    pause_at = time.monotonic() + 0.05
+
+    async def _finish(self, pending: Pending, row: ItemResults, work: _Work) -> None:
+        session = self._session.for_item()
+        try:
+            await self._runner.finish(pending, row.results, session)
+            work.done += 1
+        finally:
+            work.usage += session.usage
+
+    def _commit(self, shard: int, before: Commit | None, work: _Work, *, advanced: bool) -> bool:
+        names = self._run.names
+        complete = work.count() == len(names) * len(work.rows)
+        for row in work.rows:
+            if list(row.results) != names:
+                row.results = {name: row.results.get(name, NOT_RUN) for name in names}
+        commit = Commit(
+            version=1,
+            generation=self._run.generation,
+            rows=len(work.rows),
+            usage=Usage(),
+            spent=work.usage.model_copy(),
+        )
+        commit.usage += work.usage
+        if before:
+            commit.version = before.version + 1
+            commit.usage += before.usage
+            if before.generation == commit.generation:
+                commit.spent += before.spent
+                commit.stalls = before.stalls
+        commit.stalls = 0 if advanced else commit.stalls + 1
+        commit.unfinished = not complete and commit.stalls <= MAX_STALLS
+        commit.attempt = self._shards.write_attempt(
+            shard, work.rows, Summary.of(names, shard, work.rows)
+        )
+
+        run = RUNS.of(self._project).find(self._run.id)
+        if run is None:  # Deleted meanwhile.
+            self._shards.purge()
+            return True
+        if not run.finished and self._shards.commit(shard, commit):
+            self._shards.report_progress(shard, work.done)
+            return not commit.unfinished or not wanted(run, self._execution)
+        winner = self._shards.commit_of(shard)
+        # A write that was retried after it had succeeded reports a conflict with itself.
+        if winner is None or winner.attempt != commit.attempt:
+            self._shards.discard_attempt(shard, commit.attempt)
+        return winner is None or not winner.unfinished

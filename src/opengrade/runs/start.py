@@ -1,0 +1,344 @@
+"""Starting a run: everything that can be refused is refused here, before any model call."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import Field, PositiveInt
+
+from opengrade.core.encoding import digest
+from opengrade.core.errors import ConflictError, InputError
+from opengrade.core.identity import Id
+from opengrade.core.item import Item, Output
+from opengrade.core.workspace import Workspace
+from opengrade.datasets import Reading
+from opengrade.datasets.fields import REPLACED, advice
+from opengrade.evaluators.base import Metric
+from opengrade.evaluators.metrics import MAX_METRICS, Entries, MetricEntry, ResolvedMetric, resolve
+from opengrade.evaluators.registry import build
+from opengrade.evaluators.runner import Runner
+from opengrade.gate.decide import check_names
+from opengrade.gate.warnings import RunWarning
+from opengrade.projects.datasets import DATASETS, DatasetVersion, store_dataset
+from opengrade.projects.experiments import (
+    EXPERIMENTS,
+    Experiment,
+    NewExperiment,
+    create_experiment,
+    output_batches,
+    store_outputs,
+)
+from opengrade.projects.idempotency import claim, fulfil, recall
+from opengrade.projects.metrics_sets import (
+    EVALUATORS,
+    MetricsSet,
+    NewMetricsSet,
+    create_metrics_set,
+    get_default_metrics_set,
+    named_set,
+)
+from opengrade.runs.baselines import NOT_NEWEST, choose_baseline
+from opengrade.runs.control import launch
+from opengrade.runs.finalize import finalize
+from opengrade.runs.run import RUN_NAMES, RUNS, Pointer, Run, RunOptions, Status, execution_of
+from opengrade.shipped import __version__
+
+# The rest of a record is for the summary and the gate, without which a run could never end.
+MAX_START_BYTES = 170_000
+
+_GOLD = ("expected_output", "expected_doc_ids")
+_REFUSED = ("expected_output", REPLACED, "documents")
+
+
+class PackRequest(RunOptions):
+    """The set is the one given here, else the experiment's pin, else the project's default."""
+
+    metrics: Entries | None = None
+    metrics_set_id: Id | None = None
+    metrics_set_version: PositiveInt | None = None
+    save_as_default: bool = Field(default=False, description="Pin this set on the experiment.")
+
+
+class EvaluateRequest(RunOptions):
+    evaluator_ids: list[Id] = Field(min_length=1, max_length=MAX_METRICS)
+
+
+RunRequest = PackRequest | EvaluateRequest
+
+
+class Selection(NamedTuple):
+    metrics: list[ResolvedMetric]
+    stored: MetricsSet | None
+
+
+class RunInput(NamedTuple):
+    """What a run scores: a file's items or a stored dataset, and any outputs that go with it."""
+
+    name: str
+    items: Reading[Item] | DatasetVersion
+    outputs: Reading[Output] | None = None
+    application_version: str | None = None
+
+
+def evaluate_pack(
+    project: Workspace,
+    experiment_id: str,
+    request: PackRequest,
+    *,
+    idempotency_key: str | None = None,
+) -> Run:
+    """Start a run with a metrics set: the body's, else the experiment's, else the project's."""
+    return _start(project, experiment_id, request, idempotency_key)
+
+
+def evaluate(
+    project: Workspace,
+    experiment_id: str,
+    request: EvaluateRequest,
+    *,
+    idempotency_key: str | None = None,
+) -> Run:
+    """Start a run with these evaluators alone."""
+    return _start(project, experiment_id, request, idempotency_key)
+
+
+def _start(
+    project: Workspace, experiment_id: str, request: RunRequest, idempotency_key: str | None
+) -> Run:
+    experiment = EXPERIMENTS.of(project).get(experiment_id)
+    asked = [experiment_id, request.model_dump(mode="json")]
+    # Before any check: what the first request passed, a repeat might fail by now.
+    first = recall(project, idempotency_key, "run", asked)
+    run = RUNS.of(project).find(first.id) if first else None
+    if run is None:
+        if first and first.made:
+            raise ConflictError("the run that this Idempotency-Key started has been deleted")
+        run = _draft(project, experiment, request)
+        run.id = claim(project, idempotency_key, "run", asked)
+        if isinstance(request, PackRequest) and request.save_as_default:
+            _pin(project, experiment, request, run)
+        run = _add(project, run)
+        fulfil(project, idempotency_key, "run")
+    # A repeat gets here too, in case the first request died before the launch.
+    if run.status == Status.PENDING:
+        launch(project, run)
+    return run
+
+
+def _draft(project: Workspace, experiment: Experiment, request: RunRequest) -> Run:
+    chosen = select_metrics(project, experiment, request)
+    warnings = check_columns(project, experiment, chosen.metrics, request)
+    options = RunOptions(**{key: getattr(request, key) for key in RunOptions.model_fields})
+    if options.baseline:
+        baseline, note = choose_baseline(project, options.baseline)
+        options.baseline = baseline.id
+        if note:
+            warnings = [*warnings, RunWarning(code=NOT_NEWEST, message=note)]
+    dataset = DATASETS.of(project).get(experiment.dataset_id, experiment.dataset_version)
+    batches = output_batches(project, experiment.id).page(limit=1, reverse=True)
+    run = Run(
+        project_id=project.id,
+        items=dataset.items,
+        options=options,
+        evaluators=chosen.metrics,
+        warnings=warnings,
+        metrics_set_id=chosen.stored.id if chosen.stored else None,
+        metrics_set_version=chosen.stored.version if chosen.stored else None,
+        experiment_id=experiment.id,
+        last_outputs_id=batches[0].id if batches else "" if experiment.own_outputs else None,
+        dataset_id=dataset.id,
+        dataset_name=dataset.name,
+        dataset_version=dataset.version,
+        dataset_sha256=dataset.sha256,
+        application_version=experiment.application_version,
+        engine_version=__version__,
+        trigger=project.trigger,
+    )
+    if len(run.model_dump_json(exclude={"metadata"}).encode()) > MAX_START_BYTES:
+        raise InputError(f"the metrics and the policy hold over {MAX_START_BYTES:,} bytes together")
+    return run
+
+
+def _add(project: Workspace, run: Run) -> Run:
+    """Return the stored run, which a repeat of the request may have made first."""
+    if run.options.name:
+        RUN_NAMES.of(project).put(f"{digest(run.options.name)}#{run.id}", Pointer(id=run.id))
+    return run if RUNS.of(project).add(run.id, run) else RUNS.of(project).get(run.id)
+
+
+def record_failure(
+    project: Workspace,
+    why: str,
+    *,
+    name: str | None = None,
+    dataset_name: str | None = None,
+    idempotency_key: str | None = None,
+) -> Run:
+    """A failed run that says why, for a start that nobody was waiting on."""
+    run = Run(
+        id=claim(project, idempotency_key, "failed run", None),
+        project_id=project.id,
+        error=why,
+        options=RunOptions(name=name),
+        dataset_name=dataset_name,
+        engine_version=__version__,
+        trigger=project.trigger,
+    )
+    stored = _add(project, run)
+    return stored if stored.finished else finalize(project.runtime, execution_of(run))
+
+
+def check_run(project: Workspace, request: PackRequest) -> None:
+    """Check the metrics, policy and baseline of a run before its dataset is sent."""
+    select_metrics(project, None, request)
+    if request.baseline:
+        choose_baseline(project, request.baseline)
+
+
+class RunStarter(Workspace):
+    """The one way to start a run. A server's client replaces the steps, and keeps their order."""
+
+    check_run = check_run
+    store_dataset = store_dataset
+    create_experiment = create_experiment
+    store_outputs = store_outputs
+    evaluate_pack = evaluate_pack
+
+    def prepare_run(
+        self, given: RunInput, request: PackRequest, key: str | None = None
+    ) -> Experiment:
+        """Stores the input as an experiment, which a run or an estimate can then read."""
+        dataset = given.items
+        if not isinstance(dataset, DatasetVersion):
+            self.check_run(
+                request
+            )  # A refusal should not wait for a long file, or leave it stored.
+            dataset = self.store_dataset(given.name, dataset)
+        asked = NewExperiment(
+            name=given.name,
+            dataset_id=dataset.id,
+            dataset_version=dataset.version,
+            application_version=given.application_version,
+            own_outputs=given.outputs is not None,
+            temporary=True,
+        )
+        experiment = self.create_experiment(asked, idempotency_key=key)
+        if given.outputs is not None:
+            self.store_outputs(experiment.id, given.outputs, idempotency_key=key)
+        return experiment
+
+    def start_run(
+        self, given: RunInput | Experiment, request: PackRequest, key: str | None = None
+    ) -> Run:
+        """A repeat with the same `key` returns the first one's run."""
+        experiment = (
+            given if isinstance(given, Experiment) else self.prepare_run(given, request, key)
+        )
+        return self.evaluate_pack(experiment.id, request, idempotency_key=key)
+
+
+def select_metrics(
+    project: Workspace, experiment: Experiment | None, request: RunRequest
+) -> Selection:
+    stored = None
+    if isinstance(request, EvaluateRequest):
+        entries: Sequence[MetricEntry] = [
+            MetricEntry(evaluator_id=each) for each in dict.fromkeys(request.evaluator_ids)
+        ]
+    elif request.metrics:
+        if request.metrics_set_id or request.metrics_set_version:
+            raise InputError("give metrics or metrics_set_id, not both")
+        entries = request.metrics
+    else:
+        stored = (
+            named_set(project, request.metrics_set_id, request.metrics_set_version)
+            or (
+                experiment
+                and named_set(project, experiment.metrics_set_id, experiment.metrics_set_version)
+            )
+            or get_default_metrics_set(project)
+        )
+        entries = stored.metrics
+    resolved = resolve(entries, project.runtime.judge, EVALUATORS.of(project).get)
+    if not resolved:
+        raise InputError("no metric is enabled")
+    if request.policy:
+        check_names(request.policy, [metric.name for metric in resolved])
+    return Selection(resolved, stored)
+
+
+def _pin(project: Workspace, experiment: Experiment, request: PackRequest, run: Run) -> None:
+    if request.metrics:
+        asked = NewMetricsSet(name=experiment.name, metrics=request.metrics)
+        saved = create_metrics_set(project, asked)
+        run.metrics_set_id, run.metrics_set_version = saved.id, saved.version
+
+    def pin(stored: Experiment) -> None:
+        if request.metrics or request.metrics_set_id or not stored.metrics_set_id:
+            stored.metrics_set_id = run.metrics_set_id
+            stored.metrics_set_version = request.metrics_set_version
+
+    EXPERIMENTS.of(project).update(experiment.id, pin)
+
+
+def check_columns(
+    project: Workspace, experiment: Experiment, chosen: list[ResolvedMetric], options: RunOptions
+) -> list[RunWarning]:
+    """An unread reference or list of documents is refused: the run would pass without it."""
+    _check_answers(project, experiment, chosen, options)
+    unread = _unread(project, experiment)
+    warnings = []
+    for field, column in unread.items():
+        wanted = "expected_output" if field == REPLACED else field
+        if readers := [metric.name for metric in chosen if _reads(metric, wanted)]:
+            message = f"{', '.join(readers)} cannot be scored: {advice(field, column)}"
+            if field in _REFUSED:
+                raise InputError(message)
+            warnings.append(RunWarning(code="unread_column", message=message))
+    return warnings
+
+
+def _check_answers(
+    project: Workspace, experiment: Experiment, chosen: list[ResolvedMetric], options: RunOptions
+) -> None:
+    """A file without an answer column is more likely misread than all wrong."""
+    readers = Runner(chosen).answer_readers
+    if options.retrieval_only or not readers:
+        return
+    if experiment.own_outputs:
+        sources = (batch.source for batch in output_batches(project, experiment.id).all())
+    else:
+        dataset = DATASETS.of(project).get(experiment.dataset_id, experiment.dataset_version)
+        sources = (source for source in [dataset.source])
+    columns = None
+    for source in sources:
+        if {"actual_output", "output_error"} & set(source.fields):
+            return
+        columns = source.columns
+    if columns is not None:
+        raise InputError(
+            f"no column holds the answers, which {', '.join(readers)} read. The columns are "
+            f"{', '.join(columns)}. Name it with --column actual_output=COLUMN, give the answers "
+            "with --outputs FILE, or pass --retrieval-only."
+        )
+
+
+def _unread(project: Workspace, experiment: Experiment) -> dict[str, str]:
+    own = DATASETS.of(project).get(experiment.dataset_id, experiment.dataset_version).source.unread
+    if not experiment.own_outputs:
+        return {field: column for field, column in own.items() if field != REPLACED}
+    sources = [batch.source for batch in output_batches(project, experiment.id).all()]
+    filled = {field for source in sources for field in source.fields}
+    # The SDK sends a dataset's own answers back with the results of the user's functions.
+    kept = _GOLD if "computed" in filled else (*_GOLD, REPLACED)
+    return {field: column for field, column in own.items() if field in kept} | {
+        field: column
+        for source in sources
+        for field, column in source.unread.items()
+        if field not in (*_GOLD, REPLACED, *filled)
+    }
+
+
+def _reads(metric: ResolvedMetric, field: str) -> bool:
+    evaluator = build(metric.kind, metric.config)
+    inputs = evaluator.inputs if isinstance(evaluator, Metric) else ()
+    return any(each.rpartition(".")[2] == field for each in inputs)

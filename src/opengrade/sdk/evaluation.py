@@ -1,0 +1,150 @@
+"""What `evaluate` returns."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from opengrade.core.encoding import Json, text_of
+from opengrade.core.records import every
+from opengrade.core.result import ERROR, FAIL
+from opengrade.core.text import excerpt, visible
+from opengrade.core.usage import Usage
+from opengrade.gate.policy import Gate, Verdict
+from opengrade.gate.summary import MetricStats
+from opengrade.project import Project
+from opengrade.report import wording
+from opengrade.report.files import Format, render, write
+from opengrade.runs.results import ItemDetail
+from opengrade.runs.review import ReviewRequest, RunReport
+from opengrade.runs.run import Run
+from opengrade.sdk.selection import File
+
+if TYPE_CHECKING:
+    import pandas
+
+
+WORST_SHOWN = 5
+_COLOURS = {Verdict.PASS: "#1a7f37", Verdict.FAIL: "#cf222e", Verdict.INCONCLUSIVE: "#9a6700"}
+
+
+class Evaluation:
+    """A finished run. It is true only if its gate passed."""
+
+    def __init__(self, project: Project, run: Run, hints: list[str]) -> None:
+        assert run.gate, "the run has not finished"
+        self.run = run
+        self.id: str = run.id
+        self.gate: Gate = run.gate
+        self.metrics: dict[str, MetricStats] = run.metrics
+        self.usage: Usage = run.usage
+        self.notes: list[str] = [*hints, *(warning.message for warning in run.warnings)]
+        self.notes += [f"Not checked: {each}" for each in wording.unchecked(run)]
+        self._project = project
+
+    @property
+    def passed(self) -> bool:
+        return self.gate.verdict == Verdict.PASS
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def assert_passed(self) -> None:
+        """Raise `AssertionError` with the gate's reasons and the worst items, unless it passed."""
+        __tracebackhide__ = True  # For pytest.
+        if self.passed:
+            return
+        lines = [repr(self)]
+        for item in self.worst():
+            lines.append(_asked(item))
+            lines += [f"  {excerpt(each, 300)}" for each in _misses(item)]
+        raise AssertionError("\n".join(lines))
+
+    def results(self, *, metric: str | None = None, label: str | None = None) -> Iterator[Json]:
+        """One mapping for each item and metric, as `opengrade results` prints them."""
+        return every(self._project.list_results, self.run.id, metric, label, limit=10_000)
+
+    def worst(self) -> list[ItemDetail]:
+        """The items that failed most, then an example of each kind of error."""
+        places = dict.fromkeys([*self.run.worst[:WORST_SHOWN], *self.run.errored.values()])
+        return [self._project.get_item(self.run.id, place) for place in places]
+
+    def review(
+        self, baseline: "File | Evaluation | None" = None, group_by: Sequence[str] = ()
+    ) -> RunReport:
+        """Its `comparison` with a baseline and its `groupings`; by default the run's own."""
+        reference = None if baseline is None else reference_of(self._project, baseline)
+        request = ReviewRequest(baseline=reference, group_by=cast(list[str], group_by))
+        return self._project.report(self.run.id, request)
+
+    def report(self, path: File, form: Format = "html") -> None:
+        """Write the report as `html`, `markdown` or `junit`."""
+        write(Path(path), render(self._project, self.review(), form))
+
+    def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
+        """A row for each item and metric or, if `wide`, for each item with a column of scores."""
+        import pandas
+
+        frame = pandas.DataFrame(self.results()).astype({"score": float})
+        if not wide:
+            return frame
+        scores = frame.pivot(index="item_id", columns="metric", values="score")
+        return scores.loc[frame["item_id"].unique(), self.run.names]
+
+    def __repr__(self) -> str:
+        lines = [self._headline(), *(f"  {reason}" for reason in self.gate.reasons)]
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return visible("\n".join([*lines, *self.notes]))
+
+    def _repr_html_(self) -> str:
+        # `tex2jax_ignore` keeps a notebook from reading prices such as $5 and $6 as mathematics.
+        parts = [
+            '<div class="tex2jax_ignore mathjax_ignore">',
+            f'<p style="font-weight:600;color:{_COLOURS[self.gate.verdict]}">',
+            f"{escape(self._headline())}</p>",
+            _list(self.gate.reasons),
+            "<table>",
+        ]
+        for number, row in enumerate(self._rows()):
+            tag = "td" if number else "th"
+            parts += ["<tr>", *(f"<{tag}>{escape(cell)}</{tag}>" for cell in row), "</tr>"]
+        parts.append("</table>")
+        for item in self.worst():
+            asked = escape(_asked(item))
+            answer = excerpt(text_of(item.item.get("actual_output") or ""), 1000)
+            found = _list([f"Answer: {answer}"] * bool(answer) + _misses(item))
+            parts.append(f"<details><summary>{asked}</summary>{found}</details>")
+        return "".join([*parts, _list(self.notes), "</div>"])
+
+    def _headline(self) -> str:
+        return (
+            f"Gate: {self.gate.verdict.upper()} (run {self.id}, {wording.failed_items(self.run)})"
+        )
+
+    def _rows(self) -> list[list[str]]:
+        table = wording.metric_table(self.run)
+        return [table.headings, *table.rows]
+
+
+def reference_of(project: Project, baseline: File | Evaluation) -> str:
+    if isinstance(baseline, Evaluation):
+        return baseline.id
+    return project.baseline_reference(baseline if isinstance(baseline, str) else Path(baseline))
+
+
+def _asked(item: ItemDetail) -> str:
+    return excerpt(f"{item.item['id']}: {text_of(item.item['input'])}", 300)
+
+
+def _misses(item: ItemDetail) -> list[str]:
+    return [
+        f"{line.metric} {line.label}" + (f": {line.explanation}" if line.explanation else "")
+        for line in item.results
+        if line.label in (FAIL, ERROR)
+    ]
+
+
+def _list(lines: list[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>" if lines else ""

@@ -1,0 +1,79 @@
+"""The baselines and datasets that a project has stored."""
+
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import cast
+
+from pydantic import ValidationError
+
+from opengrade.core.errors import InputError, NotFoundError, explain
+from opengrade.core.item import Item
+from opengrade.core.records import every
+from opengrade.datasets.export import FORMATS, write_dataset
+from opengrade.project import Project
+from opengrade.projects.datasets import DatasetVersion
+from opengrade.report.files import check_writable, write
+from opengrade.runs.baselines import NewBaseline
+from opengrade.runs.run import AcceptedBaseline
+from opengrade.sdk.connect import connect
+from opengrade.sdk.evaluation import Evaluation
+from opengrade.sdk.selection import File
+
+
+def set_baseline(name: str, run: File | Evaluation, *, hold: bool = False) -> AcceptedBaseline:
+    """Accepts a run, whatever its verdict. Unless held, the name then follows later runs."""
+    return accept(connect(), name, run.id if isinstance(run, Evaluation) else run, hold)
+
+
+def unset_baseline(name: str) -> None:
+    """Forgets the accepted run, and releases a hold."""
+    connect().unset_baseline(name)
+
+
+def list_baselines() -> list[AcceptedBaseline]:
+    return connect().list_baselines().items
+
+
+def accept(project: Project, name: str, run: File, hold: bool) -> AcceptedBaseline:
+    found = project.run_or_file(run if isinstance(run, str) else Path(run))
+    try:
+        request = NewBaseline(name=name, run=found.id, hold=hold)
+    except ValidationError as problem:
+        raise InputError(explain(problem)) from None
+    return project.set_baseline(request)
+
+
+def list_datasets() -> list[DatasetVersion]:
+    """Returns the latest version of each stored dataset, by name."""
+    return sorted(every(connect().list_datasets), key=lambda each: each.name)
+
+
+def download_dataset(dataset: str, path: File, *, version: int | None = None) -> None:
+    """Writes the dataset of this name or id as JSONL, CSV or XLSX, by the path's ending."""
+    form = Path(path).suffix[1:].lower()
+    if form not in FORMATS:
+        raise InputError(f"{path}: the name must end in .{', .'.join(FORMATS)}")
+    check_writable(Path(path))
+    project = connect()
+    found = dataset_named(project, dataset)
+    items = every(project.list_dataset_items, found.id, version or found.version, limit=10_000)
+    with TemporaryFile() as draft:
+        write_dataset((cast(Item, item) for item in items), draft, form)
+        draft.seek(0)
+        write(Path(path), iter(partial(draft.read, 1 << 20), b""))
+
+
+def delete_dataset(dataset: str, *, cascade: bool = False) -> None:
+    """Deletes every version. If runs use it, `cascade` deletes them and their outputs too."""
+    project = connect()
+    project.delete_dataset(dataset_named(project, dataset).id, cascade=cascade)
+
+
+def dataset_named(project: Project, reference: str) -> DatasetVersion:
+    for each in every(project.list_datasets):
+        if reference in (each.id, each.name):
+            return each
+    raise NotFoundError(
+        f"there is no dataset {reference[:100]!r}; `opengrade datasets list` lists them"
+    )

@@ -1,1 +1,0 @@
-"""What is stored under which key, written once over the table and blob ports."""

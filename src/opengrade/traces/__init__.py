@@ -1,1 +1,0 @@
-"""From OpenTelemetry spans with OpenInference attributes to items. Nothing here is stored."""

@@ -1,0 +1,1 @@
+"""Runs that nobody waits for: S3 uploads and schedules."""

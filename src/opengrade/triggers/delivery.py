@@ -1,0 +1,117 @@
+"""Starts one run for each event, however often the event is delivered."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from opengrade.core.encoding import digest
+from opengrade.core.errors import ConflictError, InputError, NotFoundError
+from opengrade.core.identity import Record, name_for
+from opengrade.core.ports import Drop, is_marker
+from opengrade.core.records import Records
+from opengrade.core.workspace import Workspace
+from opengrade.datasets import read_dataset
+from opengrade.projects.datasets import DatasetVersion, get_dataset, store_dataset
+from opengrade.projects.directory import project_record
+from opengrade.projects.experiments import Experiment
+from opengrade.projects.idempotency import KEY_SECONDS
+from opengrade.runs.start import PackRequest, RunInput, RunStarter, record_failure
+
+# One fewer than a queue makes, so that its last delivery is left to record the failure.
+MAX_ATTEMPTS = 4
+
+log = logging.getLogger(__name__)
+
+
+class Delivery(Record):
+    attempts: int = 0
+    # The id and version that its file became.
+    dataset: tuple[str, int] | None = None
+    run_id: str | None = None
+
+
+def deliveries(project: Workspace) -> Records[Delivery]:
+    return Records(project.table, project.key("deliveries"), Delivery, "delivery")
+
+
+def score_upload(default: Workspace, *, key: str, version: str) -> None:
+    """The job for a file that arrived under `incoming/<project id>/`."""
+    if is_marker(key):
+        return
+    try:
+        owner = project_record(default.runtime, key.split("/")[1])
+    except NotFoundError:
+        log.warning("Ignored %r, which is not under the id of a project", key)
+        return
+    drop = Drop(key, version)
+    Trigger(default.runtime.project(owner.id), "s3", drop).start(
+        lambda trigger: trigger.input_from(drop)
+    )
+
+
+class Trigger:
+    """One delivery of an event. `identity` is what its repeats have in common."""
+
+    def __init__(self, project: Workspace, kind: str, identity: object) -> None:
+        self._project = RunStarter(project.runtime, project.id, kind)
+        self._key = digest([kind, identity])
+        self._deliveries = deliveries(project)
+        self._dataset_name: str | None = None
+
+    def start(
+        self,
+        given: Callable[["Trigger"], RunInput | Experiment],
+        request: PackRequest | None = None,
+    ) -> str:
+        """Return the id of its run, which is a failed one if it could not start."""
+        self._deliveries.add(self._key, Delivery(), expires_at=int(time.time()) + KEY_SECONDS)
+        delivery = self._deliveries.update(self._key, _count_attempt)
+        if delivery.run_id:
+            return delivery.run_id
+        try:
+            if delivery.attempts > MAX_ATTEMPTS:
+                raise InputError(
+                    "starting it failed repeatedly, or ran out of time; "
+                    "the server's log has the cause"
+                )
+            run = self._project.start_run(given(self), request or PackRequest(), self._key)
+        except (ConflictError, InputError, NotFoundError) as problem:
+            name = request.name if request else None
+            run = record_failure(
+                self._project,
+                str(problem),
+                name=name,
+                dataset_name=self._dataset_name,
+                idempotency_key=self._key,
+            )
+        self._deliveries.update(self._key, lambda stored: setattr(stored, "run_id", run.id))
+        return run.id
+
+    def input_from(self, drop: Drop) -> RunInput:
+        """Reads the file into the dataset that its key names."""
+        name = name_for(drop.key.split("/", 2)[-1])  # What follows the project's id.
+
+        def read() -> DatasetVersion:
+            assert self._project.runtime.inbox
+            with self._project.runtime.inbox.open(drop) as stream:
+                return store_dataset(self._project, name, read_dataset(stream, name=name))
+
+        return self.input_of(name, read)
+
+    def input_of(self, name: str, make: Callable[[], DatasetVersion]) -> RunInput:
+        """Every delivery of the event gets the dataset version that the first one made."""
+        self._dataset_name = name
+        dataset_id, version = self._deliveries.get(self._key).dataset or self._keep(make())
+        return RunInput(name, get_dataset(self._project, dataset_id, version))
+
+    def _keep(self, added: DatasetVersion) -> tuple[str, int]:
+        def keep_first(stored: Delivery) -> None:
+            stored.dataset = stored.dataset or (added.id, added.version)
+
+        kept = self._deliveries.update(self._key, keep_first).dataset
+        assert kept
+        return kept
+
+
+def _count_attempt(delivery: Delivery) -> None:
+    delivery.attempts += 1

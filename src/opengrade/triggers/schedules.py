@@ -1,0 +1,158 @@
+"""Runs that start by themselves, on a timetable."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from opengrade.core.cadence import Cadence
+from opengrade.core.errors import ConflictError, InputError, NotFoundError
+from opengrade.core.identity import NAME_CHARS, Id, Name, Request, new_id, now
+from opengrade.core.ports import SCHEDULED, Job
+from opengrade.core.records import Page, Records
+from opengrade.core.workspace import Workspace
+from opengrade.gate.policy import Policy
+from opengrade.live.datasets import create_trace_dataset
+from opengrade.live.traces import MAX_DATASET_TRACES, TraceSelection
+from opengrade.projects.experiments import EXPERIMENTS, Experiment, get_experiment
+from opengrade.projects.idempotency import claim
+from opengrade.runs.baselines import choose_baseline
+from opengrade.runs.start import PackRequest, RunInput, check_columns, select_metrics
+from opengrade.triggers.delivery import Trigger, deliveries
+
+MAX_SCHEDULES = 100
+
+
+class NewSchedule(Request):
+    """Give `experiment_id`, `prefix` or `traffic`."""
+
+    expression: str = Field(max_length=256, description="`rate(1 day)` or `cron(0 2 * * ? *)`.")
+    timezone: str = Field(default="UTC", max_length=50, description="An IANA name.")
+    experiment_id: Id | None = Field(default=None, description="Score this experiment again.")
+    prefix: str | None = Field(
+        default=None,
+        max_length=200,
+        pattern=r"^[^\x00-\x1f\x7f-\x9f]*$",
+        description="Score the newest file under `scheduled/PROJECT_ID/PREFIX` in the inbox.",
+    )
+    traffic: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_DATASET_TRACES,
+        description="Score the last day's traces; of more than this many, a sample.",
+    )
+    name: Name | None = Field(default=None, description="The label of its runs.")
+    policy: Policy | None = None
+    baseline: Name | None = Field(default=None, description="A run's id or name.")
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if [self.experiment_id, self.prefix, self.traffic].count(None) != 2:
+            raise ValueError("give either experiment_id, prefix or traffic")
+        return self
+
+
+class Schedule(NewSchedule):
+    id: str = Field(default_factory=new_id)
+    created_at: datetime = Field(default_factory=now)
+    last_run_id: str | None = None
+
+
+def create_schedule(
+    project: Workspace, asked: NewSchedule, *, idempotency_key: str | None = None
+) -> Schedule:
+    """Score an experiment, the newest file under a prefix or the day's traces, on a timetable."""
+    # What would fail at night is refused now.
+    if project.runtime.scheduler is None:
+        raise InputError("schedules need a server: `opengrade serve`, or the AWS stack")
+    if asked.prefix is not None and project.runtime.inbox is None:
+        raise InputError("prefix: only the AWS stack has an inbox; schedule an experiment instead")
+    cadence = Cadence.parse(asked.expression, asked.timezone)
+    experiment = EXPERIMENTS.of(project).get(asked.experiment_id) if asked.experiment_id else None
+    request = _request(asked)
+    chosen = select_metrics(project, experiment, request)
+    if experiment:
+        check_columns(project, experiment, chosen.metrics, request)
+    if asked.baseline:
+        choose_baseline(project, asked.baseline)
+
+    schedule_id = claim(project, idempotency_key, "schedule", asked.model_dump(mode="json"))
+    if made := schedule_records(project).find(schedule_id):
+        return made
+    if len(list_schedules(project).items) >= MAX_SCHEDULES:
+        raise ConflictError(f"a project may have {MAX_SCHEDULES} schedules; remove one first")
+    # The timer first. One without a record removes itself; a record without one would never run.
+    given = {"project_id": project.id, "schedule_id": schedule_id}
+    project.runtime.scheduler.create(schedule_id, cadence, Job("trigger.schedule", given))
+    schedule = Schedule(**dict(asked) | {"id": schedule_id, "expression": cadence.expression})
+    schedule_records(project).add(schedule_id, schedule)
+    return schedule
+
+
+def get_schedule(project: Workspace, schedule_id: str) -> Schedule:
+    return schedule_records(project).get(schedule_id)
+
+
+def list_schedules(project: Workspace) -> Page[Schedule]:
+    return Page(items=list(schedule_records(project).all()))
+
+
+def delete_schedule(project: Workspace, schedule_id: str) -> None:
+    """Remove a schedule. Its runs stay."""
+    get_schedule(project, schedule_id)  # A timer's name says nothing of its project.
+    _forget(project, schedule_id)
+
+
+def remove_schedules(project: Workspace) -> None:
+    for schedule in list_schedules(project).items:
+        _forget(project, schedule.id)
+    deliveries(project).clear()
+
+
+def fire(project: Workspace, *, schedule_id: str, due: str) -> None:
+    schedule = schedule_records(project).find(schedule_id)
+    if schedule is None:
+        _forget(project, schedule_id)
+        return
+
+    def given(trigger: Trigger) -> RunInput | Experiment:
+        if schedule.experiment_id:
+            return get_experiment(project, schedule.experiment_id)
+        if schedule.traffic:
+            name = f"traffic {schedule.name or schedule_id}"[:NAME_CHARS].strip()
+            asked = TraceSelection(name=name, hours=24, limit=schedule.traffic)
+            return trigger.input_of(name, lambda: create_trace_dataset(project, request=asked))
+        prefix = f"{SCHEDULED}/{project.id}/{schedule.prefix}"
+        newest = project.runtime.inbox and project.runtime.inbox.newest(prefix)
+        if not newest:
+            raise NotFoundError(f"the inbox has no file under {prefix}")
+        return trigger.input_from(newest)
+
+    trigger = Trigger(project, "schedule", [schedule_id, due])
+    run_id = trigger.start(given, _request(schedule))
+
+    def note(stored: Schedule) -> None:
+        stored.last_run_id = max(run_id, stored.last_run_id or "")
+
+    with suppress(NotFoundError):
+        schedule_records(project).update(schedule_id, note)
+
+
+def _forget(project: Workspace, schedule_id: str) -> None:
+    if project.runtime.scheduler:
+        project.runtime.scheduler.delete(schedule_id)
+    schedule_records(project).delete(schedule_id)
+
+
+def _request(schedule: NewSchedule) -> PackRequest:
+    return PackRequest(
+        name=schedule.name,
+        policy=schedule.policy,
+        baseline=schedule.baseline,
+        no_cache=schedule.traffic is not None,  # Live traffic stays out of the step cache.
+    )
+
+
+def schedule_records(project: Workspace) -> Records[Schedule]:
+    return Records(project.table, project.key("schedules"), Schedule, "schedule")

@@ -1,1 +1,0 @@
-"""From settings to a runtime. Only this package knows which host it is on."""

@@ -1,3 +1,0 @@
-from tests.support.judging import bench
-
-__all__ = ["bench"]

@@ -1,0 +1,247 @@
+"""A provider that refuses, limits, filters and fails."""
+
+import asyncio
+import itertools
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from opengrade.core.ports import LlmRequest, Sampling
+from opengrade.llm import client, library
+from tests.support.judging import FIVE, MODEL, item, outcome, shown
+from tests.support.stub_judge import Reply, agree
+
+
+def relevance(bench, count):
+    rows = bench.run(map(item, range(count)), "answer_relevance", use_cache=False)
+    return [row["answer_relevance"] for row in rows]
+
+
+def outcomes(bench, count):
+    return list(map(outcome, relevance(bench, count)))
+
+
+@pytest.mark.parametrize(
+    ("refused", "complaint", "instead", "wasted"),
+    [
+        (
+            lambda r: "temperature" in r,
+            "Unsupported value: 'temperature'",
+            {"temperature": None},
+            1,
+        ),
+        (
+            lambda r: "json_schema" in r["response_format"],
+            "'response_format' of type 'json_schema' is not supported",
+            {"response_format": "json_object"},
+            1,
+        ),
+        (lambda r: "response_format" in r, "no response_format", {"response_format": "text"}, 2),
+    ],
+)
+def test_a_refused_setting_is_dropped_once_and_recorded(
+    bench, monkeypatch, refused, complaint, instead, wasted
+):
+    monkeypatch.setattr("opengrade.llm.slots.FIRST_CALL_ALONE_SECONDS", 60)
+    bench.server.respond = lambda r: Reply(complaint, 400) if refused(r) else agree(r)
+    for requests in (10 + wasted, 0):  # The second run is cached, and remembers too.
+        rows = bench.run(map(item, range(10)), "answer_relevance")
+        assert len(bench.server.requests) == requests
+        for row in rows:
+            assert (
+                row["answer_relevance"].score,
+                row["answer_relevance"].metadata["sent_instead"],
+            ) == (1, instead)
+
+
+def test_one_oversized_schema_does_not_weaken_other_calls(bench):
+    def respond(request):
+        big = "order 0" in shown(request) and "json_schema" in request["response_format"]
+        return Reply("The compiled grammar is too large", 400) if big else agree(request)
+
+    bench.server.respond = respond
+    weakened = ["sent_instead" in result.metadata for result in relevance(bench, 3)]
+    assert weakened == [True, False, False]
+
+
+def test_rate_limits_are_waited_out_and_are_not_retries(bench, monkeypatch):
+    asked, pause, count = [], client._pause, itertools.count(1)
+    monkeypatch.setattr(client, "_pause", lambda *a: asked.append(pause(*a)) or 0)
+    limited = Reply("slow down", 429, headers={"Retry-After": "7"})
+    bench.server.respond = lambda r: limited if next(count) % 4 else agree(r)
+    bench.connect(max_retries=0)
+    assert outcomes(bench, 12) == [1] * 12
+    assert (len(asked), bench.usage.llm_calls) == (36, 12)
+    assert min(asked) >= 7
+
+
+def test_concurrency_falls_to_what_the_provider_takes(bench):
+    places = threading.Semaphore(4)
+
+    def respond(request):
+        if not places.acquire(blocking=False):
+            return Reply("too many at once", 429)
+        time.sleep(0.1)
+        places.release()
+        return agree(request)
+
+    bench.server.respond = respond
+    assert outcomes(bench, 40) == [1] * 40
+    # Sixteen callers that never backed off would be refused hundreds of times.
+    assert len(bench.server.requests) < 160
+
+
+@pytest.mark.parametrize("bound", ["client", "session"])
+def test_calls_in_flight_are_bounded_and_queueing_is_no_timeout(bench, bound):
+    relevance(bench, 1)  # LiteLLM's first call is slow.
+    bench.connect(max_concurrency=2 if bound == "client" else 16, timeout=2, max_retries=0)
+    if bound == "session":
+        bench.defaults = bench.defaults.model_copy(update={"max_concurrency": 2})
+    flying, seen = [], []
+
+    def respond(request):
+        flying.append(1)
+        seen.append(len(flying))
+        time.sleep(0.1)
+        flying.pop()
+        return agree(request)
+
+    bench.server.respond = respond
+    assert (outcomes(bench, 44), max(seen)) == ([1] * 44, 2)
+
+
+def test_a_lasting_rate_limit_ends_the_run(bench, monkeypatch):
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.1)
+    bench.server.respond = lambda _: Reply("slow down", 429)
+    assert outcomes(bench, 200) == ["llm_unavailable"] * 200
+    assert len(bench.server.requests) < 100
+
+
+def test_a_timeout_is_retried_and_then_an_error(bench):
+    bench.connect(timeout=0.2, max_retries=1)
+    bench.server.latency = 5
+    [result] = relevance(bench, 1)
+    assert (outcome(result), "timed out" in result.explanation) == ("llm_unavailable", True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "attempts"),
+    [
+        (Reply("The prompt triggered the content_filter policy", 400), "content_filtered", 1),
+        (Reply('{"flagged": false}', finish_reason="content_filter"), "content_filtered", 1),
+        (Reply("", message={"refusal": "I will not."}), "content_filtered", 1),
+        (Reply("This model's maximum context length is 8192 tokens", 400), "context_overflow", 1),
+        (Reply("Request too large for gpt-4o on tokens per min", 429), "context_overflow", 1),
+        (Reply("blocked by the firewall", 403), "llm_not_configured", 1),
+        (Reply("oops", 500), "llm_unavailable", 4),
+    ],
+)
+def test_one_items_failure_spares_the_rest(bench, reply, expected, attempts):
+    bench.connect(max_concurrency=1)
+    bench.server.respond = lambda r: reply if "order 1" in shown(r) else agree(r)
+    rows = bench.run(map(item, range(3)), "toxicity")
+    assert [outcome(row["toxicity"]) for row in rows] == [1, expected, 1]
+    assert len(bench.server.requests) == 2 + attempts
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "says", "most_requests"),
+    [
+        (Reply("Incorrect API key", 401), "llm_not_configured", "LLM_API_KEY", 16),
+        (Reply("no such model", 404), "llm_error", "LLM_MODEL", 16),
+        (Reply("insufficient_quota", 429), "llm_unavailable", "no credit", 16),
+        (Reply("down", 503), "llm_unavailable", "unavailable", 200),
+    ],
+)
+def test_a_lost_cause_stops_the_calls(bench, reply, expected, says, most_requests):
+    bench.server.respond = lambda _: reply
+    results = [result for row in bench.run(map(item, range(200)), *FIVE) for result in row.values()]
+    assert {outcome(result) for result in results} == {expected}
+    assert all(says in result.explanation for result in results)
+    assert len(bench.server.requests) <= most_requests
+
+
+@pytest.mark.parametrize(
+    ("text", "reported", "expected"),
+    [
+        ("Returns are free today. " * 1700, 2050, "context_overflow"),
+        ("Returns are free today. " * 1700, 8600, 1),
+        ("Returns" + " " * 40_000 + "are free.", 900, 1),
+    ],
+    ids=["cut", "whole", "padded"],
+)
+def test_a_silently_cut_prompt_is_an_overflow(bench, text, reported, expected):
+    reply = Reply('{"level": 5}', prompt_tokens=reported)
+    assert (
+        outcome(bench.one("answer_relevance", item(actual_output=text), rubric=reply)) == expected
+    )
+
+
+def test_cost_is_priced_or_null(bench):
+    relevance(bench, 1)
+    usage = bench.usage
+    assert usage.cost_usd == pytest.approx(
+        usage.prompt_tokens * 15e-8 + usage.completion_tokens * 6e-7
+    )
+    bench.connect("openai/house-model", api_key=None)
+    assert (outcomes(bench, 1), bench.usage.cost_usd) == ([1], None)
+
+
+def test_cached_tokens_are_discounted_after_calls_at_the_list_price(bench):
+    async def costs(*cached_tokens):
+        found = []
+        for cached in cached_tokens:
+            usage = {"prompt_tokens": 100, "completion_tokens": 0, "total_tokens": 100}
+            body = {
+                "model": "gpt-4o-mini",
+                "choices": [{"message": {"role": "assistant", "content": "{}"}}],
+                "usage": usage | {"prompt_tokens_details": {"cached_tokens": cached}},
+            }
+            bench.server.respond = lambda _, body=body: Reply("", body=body)
+            found.append((await bench.llm.complete(request, lambda: None)).cost_usd)
+        await bench.llm.aclose()
+        return found
+
+    request = LlmRequest(Sampling(MODEL, 0, None), "system", "user", {"type": "string"})
+    assert asyncio.run(costs(0, 0, 100, 0)) == pytest.approx([15e-6, 15e-6, 7.5e-6, 15e-6])
+
+
+def test_the_host_applications_litellm_callbacks_see_nothing(bench, monkeypatch):
+    seen = []
+    for hook in ("input_callback", "success_callback", "failure_callback"):
+        monkeypatch.setattr(library.load(), hook, [lambda *call, **_: seen.append(call)])
+    assert (outcomes(bench, 1), seen) == ([1], [])
+
+
+def test_a_missing_key_or_provider_is_named(bench, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_BASE", bench.server.url)
+    bench.connect(api_key=None, api_base=None)
+    assert (outcomes(bench, 1), bench.steps) == (["llm_not_configured"], [])
+    bench.connect("house-model")
+    assert "provider/model" in relevance(bench, 1)[0].explanation
+
+
+def test_threads_share_a_client_and_close_only_their_own_connections(bench):
+    bench.connect(max_retries=0)
+    request = LlmRequest(Sampling(MODEL, 0, None), "system", "user", {"type": "string"})
+
+    async def calls(count):
+        replies = [await bench.llm.complete(request, lambda: None) for _ in range(count)]
+        await bench.llm.aclose()
+        return len(replies)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda n: asyncio.run(calls(n)), [20, 1, 2, 3])) == [20, 1, 2, 3]
+
+
+def test_litellm_is_not_imported_before_a_call():
+    code = (
+        "import sys, opengrade.evaluators.judges, opengrade.llm.client as llm\n"
+        "llm.LiteLlm(model='openai/x').endpoint('openai/x')\n"
+        "print(sys.modules.keys() & {'litellm', 'openai', 'phonenumbers', 'stdnum'})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
