@@ -12,10 +12,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from opengrade.core.records import Page
 from opengrade.project import Project
 from opengrade.projects.tokens import Scope
-from opengrade.runs.results import ItemDetail, ResultLine
 
 API = "/api/v1"
 PROJECT = "/projects/<project_id>"
@@ -34,8 +32,6 @@ class Route:
     status: int = 200
     # The job that runs it in the background. The route then answers with a task.
     task: str | None = None
-    # What its plain JSON data is documented as.
-    shape: Any = None
     # Only the operator's token may call it, which belongs to no project.
     operator: bool = False
     # It needs no token at all.
@@ -137,8 +133,8 @@ OPERATIONS = {
         Route("DELETE", RUN, Project.delete_run, "write", 202),
         Route("POST", f"{RUN}/cancel", Project.cancel_run, "write", 202),
         Route("POST", f"{RUN}/retry", Project.retry_run, "write", 202),
-        Route("GET", f"{RUN}/results", Project.list_results, "read", shape=Page[ResultLine]),
-        Route("GET", f"{RUN}/items", Project.list_items, "read", shape=Page[ItemDetail]),
+        Route("GET", f"{RUN}/results", Project.list_results, "read"),
+        Route("GET", f"{RUN}/items", Project.list_items, "read"),
         Route("GET", f"{RUN}/items/<position>", Project.get_item, "read"),
     ],
     "reviews": [

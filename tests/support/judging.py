@@ -7,6 +7,7 @@ import pytest
 
 from opengrade.core.ports import JudgeDefaults
 from opengrade.core.workspace import Runtime
+from opengrade.evaluators.loop import ItemLoop
 from opengrade.evaluators.metrics import MetricEntry, resolve
 from opengrade.evaluators.runner import Runner
 from opengrade.hosts.local.folder import FolderBlobs
@@ -107,7 +108,9 @@ class Bench:
 
         async def score():
             try:
-                return await asyncio.gather(*(runner.score(i, session.for_item()) for i in items))
+                work = [(runner, item, {}) for item in items]
+                await ItemLoop(session).score(work)
+                return [{name: found[name] for name in runner.names} for *_, found in work]
             finally:
                 await self.llm.aclose()
 

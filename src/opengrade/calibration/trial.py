@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from itertools import count
 from typing import NamedTuple
 
 from opengrade.core.errors import InputError
@@ -9,6 +11,7 @@ from opengrade.core.item import Item
 from opengrade.core.result import Result
 from opengrade.core.usage import Budget, Usage
 from opengrade.core.workspace import DEFAULT_PROJECT, Runtime
+from opengrade.evaluators.loop import ItemLoop, Work
 from opengrade.evaluators.metrics import MetricEntry, ResolvedMetric, resolve
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.session import JudgeSession
@@ -37,23 +40,16 @@ def try_out(
     budget: Budget | None = None,
     progress: Progress | None = None,
 ) -> Trial:
-    results: dict[int, dict[str, Result]] = {}
-    queue = iter(enumerate(work))
-    session = JudgeSession(
-        runtime.project(DEFAULT_PROJECT), use_cache=use_cache, budget=budget or Budget()
-    )
-
-    async def worker() -> None:
-        for position, (runner, item) in queue:
-            results[position] = await runner.score(item, session.for_item())
-            if progress:
-                progress(len(results), len(work))
+    tell = progress or (lambda *_: None)
+    project = runtime.project(DEFAULT_PROJECT)
+    session = JudgeSession(project, use_cache=use_cache, budget=budget or Budget())
+    scored: list[Work] = [(runner, item, {}) for runner, item in work]
+    done = count(1)
 
     async def everything() -> None:
-        try:
-            await asyncio.gather(*(worker() for _ in range(2 * runtime.judge.max_concurrency)))
-        finally:
-            await runtime.llm.aclose()
+        async with aclosing(runtime.llm):
+            await ItemLoop(session).score(scored, lambda: tell(next(done), len(work)))
 
     asyncio.run(everything())
-    return Trial([results[position] for position in range(len(work))], session.usage)
+    ordered = [{name: results[name] for name in runner.names} for runner, _, results in scored]
+    return Trial(ordered, session.usage)

@@ -74,7 +74,7 @@ def results(
     lines = every(
         project.list_results, found.id, metric, label.value if label else None, limit=10_000
     )
-    write_results(lines, sys.stdout.buffer, form.value)
+    write_results((line.as_json() for line in lines), sys.stdout.buffer, form.value)
     sys.stdout.buffer.flush()
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, Final, Literal
 
 import msgspec
+from pydantic_core import core_schema
 
 from opengrade.core.encoding import Json
 from opengrade.core.errors import ErrorType
@@ -56,7 +57,8 @@ class EvaluationResult:
 class Result(msgspec.Struct, gc=False, omit_defaults=True):
     """An evaluator's result after the PASS/FAIL rule, as it is stored.
 
-    The engine acts on its properties, which a custom evaluator's metadata cannot set.
+    The engine acts on its properties, which a custom evaluator's metadata cannot set. It is a
+    struct for speed, and may be a field of any record.
     """
 
     score: float | None
@@ -89,6 +91,22 @@ class Result(msgspec.Struct, gc=False, omit_defaults=True):
             return None
         value = self.metadata.get("value")
         return value if isinstance(value, int | float) and abs(value) < 1e300 else None
+
+    def as_json(self) -> Json:
+        """Returns its fields as users get them, with `custom` only where it is true."""
+        return {k: v for k, v in msgspec.structs.asdict(self).items() if v or k != "custom"}
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(
+            lambda value: msgspec.convert(value, cls),
+            serialization=core_schema.plain_serializer_function_ser_schema(cls.as_json),
+            ref=cls.__name__,
+        )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, *_: object) -> Json:
+        return dict(msgspec.json.schema_components([cls])[1][cls.__name__])
 
 
 class ItemResults(msgspec.Struct, gc=False):

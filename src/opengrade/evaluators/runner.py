@@ -96,6 +96,7 @@ class Runner:
     ) -> None:
         self._units = [_Unit(metric, retrieval_only) for metric in metrics]
         self._capture_content = capture_content
+        self.names = [metric.name for metric in metrics]
 
     @property
     def answer_readers(self) -> list[str]:
@@ -133,8 +134,3 @@ class Runner:
             results[unit.name] = result if self._capture_content else without_content(result)
 
         await asyncio.gather(*(one(*each) for each in pending))
-
-    async def score(self, item: Item, session: ItemSession) -> dict[str, Result]:
-        results: dict[str, Result] = {}
-        await self.finish(self.begin(item, results), results, session)
-        return {unit.name: results[unit.name] for unit in self._units}

@@ -14,11 +14,11 @@ from opengrade.evaluators.base import FACTS, Metric
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.custom import CustomJudge
+from opengrade.evaluators.loop import ItemLoop
 from opengrade.evaluators.metrics import MAX_METRICS, MetricEntry, ResolvedMetric, resolve
 from opengrade.evaluators.registry import BUILT_IN, build
 from opengrade.evaluators.runner import Runner
 from opengrade.live.traces import LiveScore, LiveSettings
-from opengrade.llm.session import ItemSession
 from opengrade.projects.metrics_sets import EVALUATORS, METRICS_SETS, get_default_metrics_set
 
 CAPPED = "daily_cap"
@@ -52,11 +52,12 @@ class Panel(NamedTuple):
         return panel
 
     async def score(
-        self, item: Item, session: ItemSession, kept: Mapping[str, LiveScore], *, capture: bool
+        self, item: Item, loop: ItemLoop, kept: Mapping[str, LiveScore], *, capture: bool
     ) -> list[LiveScore]:
         """The metrics of the `kept` scores are not run."""
         wanted = [each for each in self.metrics if each.name not in kept]
-        results = await Runner(wanted, capture_content=capture).score(item, session)
+        results: dict[str, Result] = {}
+        await loop.score([(Runner(wanted, capture_content=capture), item, results)])
         scores = [kept.get(m.name) or _live(m, results[m.name], item) for m in self.metrics]
         return scores + self.broken
 
@@ -104,15 +105,12 @@ def _live(metric: ResolvedMetric, result: Result, item: Item) -> LiveScore:
         said = f"{result.explanation or ''} (judge_label: {own})".lstrip()
         result = msgspec.structs.replace(result, explanation=said)
     return LiveScore(
+        *(result.score, result.label, result.explanation, result.metadata),
         metric=metric.name,
         kind=metric.kind,
         threshold=metric.threshold,
         config_hash=metric.config_hash,
         config_override=metric.config_override,
-        score=result.score,
-        label=result.label,
-        explanation=result.explanation,
-        metadata=result.metadata,
     )
 
 
@@ -122,6 +120,4 @@ def _skipped(why: str, reason: str) -> Result:
 
 def _broken(name: str, kind: str, why: str) -> LiveScore:
     metadata = {"error_type": ErrorType.EVALUATOR_FAILED.value}
-    return LiveScore(
-        metric=name, kind=kind, score=None, label=ERROR, explanation=why[:1000], metadata=metadata
-    )
+    return LiveScore(None, ERROR, why[:1000], metadata, metric=name, kind=kind)

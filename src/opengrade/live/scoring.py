@@ -9,12 +9,15 @@ import asyncio
 from contextlib import suppress
 from functools import cached_property
 
+import msgspec
+
 from opengrade.core.encoding import Json, digest, text_of
 from opengrade.core.errors import ErrorType, NotFoundError
 from opengrade.core.identity import new_id, now
 from opengrade.core.result import ERROR, SKIPPED
 from opengrade.core.workspace import Workspace
 from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.loop import ItemLoop
 from opengrade.evaluators.metrics import MetricEntry
 from opengrade.live import ingest
 from opengrade.live.cap import CappedLlm
@@ -57,28 +60,24 @@ def score_traces(
     retry: int = 0,
 ) -> None:
     if project_records(project.table).find(project.id):
-        settling = _LiveScorer(project, arrival, retry)
+        scorer = _LiveScorer(project, arrival, retry)
         if retry:
-            settling.again(trace_ids)
+            scorer.again(trace_ids)
         else:
-            settling.run(trace_ids, overdue=overdue)
+            scorer.run(trace_ids, overdue=overdue)
     if not project_records(project.table).find(project.id):
         Traces(project).purge()  # It was deleted meanwhile.
 
 
 class _LiveScorer:
     def __init__(self, project: Workspace, arrival: str, retry: int) -> None:
-        self._runtime, self._project, self._arrival, self._retry = (
-            project.runtime,
-            project,
-            arrival,
-            retry,
-        )
+        self._runtime, self._project = project.runtime, project
+        self._arrival, self._retry = arrival, retry
         self._to_retry: list[str] = []
         self._traces = Traces(project)
         self._settings = self._traces.settings()
         self._llm = CappedLlm(project.runtime.llm, self._traces, self._settings.daily_cap)
-        self._session = JudgeSession(project, llm=self._llm, use_cache=False)
+        self._loop = ItemLoop(JudgeSession(project, llm=self._llm, use_cache=False))
         self._panels: dict[str, Panel] = {}
         self._noted: set[str] = set()
 
@@ -116,10 +115,8 @@ class _LiveScorer:
 
     def _reclaim(self, trace_id: str) -> tuple[IndexEntry, Place, TracedItem] | None:
         """Unless later spans have changed the trace, or it is no longer to be judged."""
-        found, place = (
-            ingest.stored(self._traces, trace_id),
-            self._traces.places(trace_id).find(trace_id),
-        )
+        found = ingest.stored(self._traces, trace_id)
+        place = self._traces.places(trace_id).find(trace_id)
         if not (found and place) or self._why_not(trace_id, found.sample):
             return None
         fingerprint, owner = _fingerprint(found.sample, waits=False), self._owner(self._retry)
@@ -202,9 +199,9 @@ class _LiveScorer:
         panel = self._panel(sample, judged=note is None)
         capture = self._runtime.capture_content
         earlier = self._traces.detail(mine.trace.id, mine.detail) if self._retry else None
-        known = map(LiveScore.model_validate, earlier["scores"] if earlier else ())
+        known = msgspec.convert(earlier["scores"] if earlier else [], list[LiveScore])
         kept = {each.metric: each for each in known if not _was_unavailable(each)}
-        scores = await panel.score(sample.item, self._session.for_item(), kept, capture=capture)
+        scores = await panel.score(sample.item, self._loop, kept, capture=capture)
         if self._llm.fault:
             raise self._llm.fault
         trace = mine.trace.model_copy(update=_outcome(scores, note, sample))
@@ -259,7 +256,7 @@ class _LiveScorer:
             traces.dots(metric).put(place.key, dot, expires_at=place.expires_at)
         for metric in before.trace.marks.keys() - counted.keys():
             traces.dots(metric).delete(place.key)
-        detail = {"item": sample.item, "scores": [each.model_dump() for each in scores]}
+        detail = {"item": sample.item, "scores": [each.as_json() for each in scores]}
         traces.put_detail(trace.id, name, detail, place.expires_at)
 
         def commit(stored: IndexEntry) -> None:

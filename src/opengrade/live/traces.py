@@ -16,6 +16,7 @@ from opengrade.core.encoding import Json, from_json, to_json
 from opengrade.core.identity import Id, Name, Record, Request, now
 from opengrade.core.ports import Row, scan
 from opengrade.core.records import Page, Records, clear
+from opengrade.core.result import Result
 from opengrade.core.workspace import Workspace
 from opengrade.gate.warnings import RunWarning
 from opengrade.llm.snapshots import Provenance
@@ -60,14 +61,14 @@ class Mark(Record):
     label: str
 
 
-class LiveScore(Mark):
+class LiveScore(Result, kw_only=True, omit_defaults=False):
+    """One metric's result on one trace, with the config that it was scored by."""
+
     metric: str
     kind: str
-    explanation: str | None
-    metadata: Json
     threshold: float | None = None
     config_hash: str | None = None
-    config_override: Json = Field(default={})
+    config_override: Json = {}  # noqa: RUF012 (msgspec copies it)
 
 
 class Trace(Record):

@@ -38,7 +38,7 @@ def render(
 
         review = review if review.groupings or not run.shards else _sliced(project, review)
         failing = run.items > max_items
-        details = map(ItemDetail.model_validate, every(project.list_items, run.id, failing=failing))
+        details = every(project.list_items, run.id, failing=failing)
         yield from standalone(review, islice(details, max_items), _before(project, review))
         return
     from opengrade.report.junit import junit

@@ -19,6 +19,7 @@ from opengrade.core.text import clipped, visible
 from opengrade.gate.columns import LABEL_OF
 from opengrade.gate.comparison import Difference
 from opengrade.report import item_view, wording
+from opengrade.runs.results import shown_question
 from opengrade.shipped import __version__
 
 _FILTERS = ("counted", "figure", "interval", "percent", "remarks", "signed", "spent")
@@ -69,7 +70,12 @@ def environment() -> Environment:
         auto_reload=False,
     )
     made.filters |= {name: getattr(wording, name) for name in _FILTERS}
-    made.filters |= {"clipped": clipped, "text": text_of, "moment": _moment}
+    made.filters |= {
+        "clipped": clipped,
+        "text": text_of,
+        "moment": _moment,
+        "question": shown_question,
+    }
     made.globals |= {
         "wording": wording,
         "reach_of": reach,

@@ -11,7 +11,6 @@ from itertools import islice
 from typing import Any
 
 from opengrade.core.encoding import to_json
-from opengrade.core.result import ItemResults, Result
 from opengrade.gate.columns import ScoreColumns
 from opengrade.gate.groups import GroupKey
 from opengrade.report.pages import Links, environment, render
@@ -31,18 +30,11 @@ def standalone(
     index, chunks, questions = list[list[Any]](), list[str](), dict[str, str]()
     waiting = iter(details)
     while batch := list(islice(waiting, CHUNK_ITEMS)):
-        rows = list(map(_results, batch))
+        rows = [detail.row for detail in batch]
         cells = ScoreColumns.of(run.names, rows).rows()
-        for detail, results, (item_id, marks, values) in zip(batch, rows, cells, strict=True):
-            row = ItemRow(
-                position=detail.position,
-                item_id=item_id,
-                question=shown_question(detail.item),
-                marks="".join(marks),
-                values=list(values),
-                cause=detail.cause,
-            )
-            questions[row.position] = row.question
+        for detail, results, (_, marks, values) in zip(batch, rows, cells, strict=True):
+            row = ItemRow(detail.position, detail.item, marks, values, detail.cause)
+            questions[row.position] = shown_question(detail.item)
             groups = [key.values(marks, detail.item, results) for key in keys]
             labels = "".join(line.label[0] for line in detail.results)
             shown = str(macros.row(row, run.names, links))
@@ -65,13 +57,6 @@ def standalone(
         index=_packed(listing),
         chunks=chunks,
     ).encode()
-
-
-def _results(detail: ItemDetail) -> ItemResults:
-    results = {
-        r.metric: Result(r.score, r.label, None, r.metadata, r.custom) for r in detail.results
-    }
-    return ItemResults(detail.item["id"], results)
 
 
 def _packed(value: Any) -> str:

@@ -23,7 +23,7 @@ from opengrade.gate.pairs import Pairs
 from opengrade.gate.summary import Tally, position
 from opengrade.runs.mismatches import edited, fingerprint, mismatches, notes
 from opengrade.runs.run import Run, stored_run
-from opengrade.runs.shards import Shards, columns_of
+from opengrade.runs.shards import Shards
 
 # Together these keep an analysis within one response, whatever the number of metrics.
 MAX_GROUPS = 100
@@ -134,10 +134,8 @@ class _Pass:
 
     def _rows(self, run: Run) -> Iterator[_Row]:
         shards = Shards(self._project, run)
-        commits, keys = (
-            shards.commits(),
-            [GroupKey(key, run.names, run.cause_kinds) for key in self._keys],
-        )
+        commits = shards.commits()
+        keys = [GroupKey(key, run.names, run.cause_kinds) for key in self._keys]
         reads_items = self._may_differ or any(key.reads_items for key in keys)
         reads_results = any(key.reads_results for key in keys)
 
@@ -145,7 +143,7 @@ class _Pass:
             commit = commits.get(shard)
             items = shards.items(shard) if reads_items else repeat(None)
             results = shards.results(shard, commit) if reads_results else repeat(None)
-            rows = zip(columns_of(shards, run, shard, commit).rows(), items, results, strict=False)
+            rows = zip(shards.columns(shard, commit).rows(), items, results, strict=False)
             return [
                 (
                     item_id,

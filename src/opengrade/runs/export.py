@@ -1,4 +1,4 @@
-"""Finding a baseline, and bringing one in from an exported file."""
+"""Writes a run as a file, and stores such a file as a run to compare with."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,6 @@ from opengrade.core.errors import InputError, explain
 from opengrade.core.identity import Id, Name, Record, Request, now
 from opengrade.core.result import ERROR, FAIL, PASS, SKIPPED, ItemResults, Result
 from opengrade.core.spill import Spill
-from opengrade.core.usage import Usage
 from opengrade.core.workspace import Workspace
 from opengrade.datasets.limits import MAX_ID_CHARS, MAX_ITEM_CHARS, too_deep
 from opengrade.datasets.problems import Problems
@@ -29,6 +28,7 @@ from opengrade.runs import gold_claims
 from opengrade.runs.finalize import summarized
 from opengrade.runs.mismatches import OTHER_GOLD
 from opengrade.runs.plan import QUICK_SHARD_ITEMS, SHARD_BYTES
+from opengrade.runs.results import ItemDetail
 from opengrade.runs.run import IMPORTED, Run, accepted, imported
 from opengrade.runs.shards import Commit, Planned, Shards
 
@@ -112,18 +112,8 @@ def _store(project: Workspace, stream: BinaryIO, name: str, run_id: str) -> Run:
                 run.shards = shard + 1
                 shards.freeze(shard, lines)
                 attempt = shards.write_attempt(shard, rows, Summary.of(run.names, shard, rows))
-                done = Commit(
-                    version=1,
-                    generation=1,
-                    attempt=attempt,
-                    rows=len(rows),
-                    usage=Usage(),
-                    spent=Usage(),
-                )
-                if not shards.commit(shard, done):  # The same file, from another caller.
-                    winner = shards.commit_of(shard)
-                    if winner is None or winner.attempt != attempt:
-                        shards.discard_attempt(shard, attempt)
+                # Another caller may be storing the same file.
+                shards.offer(shard, Commit(attempt=attempt, rows=len(rows)))
                 planned.append({"shard": shard, "items": len(rows)})
             shards.write_manifest(planned)
             final = summarized(project, run, told.stop_reason)
@@ -160,15 +150,17 @@ def _cut(
 _entries = msgspec.json.Decoder(ExportedItem)
 
 
-def export_lines(run: Run, details: Iterable[Json]) -> Iterator[bytes]:
-    """`details` have the shape of `ItemDetail`. The judges' results hold the gold claims."""
+def export_lines(run: Run, details: Iterable[ItemDetail]) -> Iterator[bytes]:
+    """Yields the file's lines. The judges' results hold the gold claims."""
     yield to_json({_MARKER: FORMAT, "run": run.model_dump(mode="json")}) + b"\n"
     for detail in details:
         results = {
-            line["metric"]: {key: line[key] for key in Result.__struct_fields__ if key in line}
-            for line in detail["results"]
+            line.metric: Result(
+                line.score, line.label, line.explanation, line.metadata, line.custom
+            )
+            for line in detail.results
         }
-        yield to_json({"item": detail["item"], "results": results}) + b"\n"
+        yield to_json(ExportedItem(detail.item, results)) + b"\n"
 
 
 @contextmanager

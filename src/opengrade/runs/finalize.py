@@ -135,7 +135,6 @@ def _seal(shards: Shards, shard: int, commit: Commit | None, generation: int) ->
             attempt=commit.attempt if commit else None,
             rows=commit.rows if commit else 0,
             usage=commit.usage if commit else Usage(),
-            spent=Usage(),
         )
         commit = sealed if shards.commit(shard, sealed) else shards.commit_of(shard)
     return commit

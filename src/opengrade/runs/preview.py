@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from opengrade.core.encoding import from_json
@@ -14,14 +13,13 @@ from opengrade.core.ports import JudgeDefaults
 from opengrade.core.result import SKIPPED, Result
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Workspace
+from opengrade.evaluators.loop import ItemLoop, Work
 from opengrade.evaluators.metrics import load_metrics, resolve, seed_entries
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.session import JudgeSession
 from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.projects.outputs import ExperimentItems
 from opengrade.runs.start import PackRequest, check_columns, select_metrics
-
-_ITEMS_AT_ONCE = 32
 
 
 class Estimate(Record):
@@ -45,16 +43,17 @@ def estimate(project: Workspace, experiment_id: str, request: PackRequest) -> Es
     if any(metric.judge and not metric.judge.model for metric in judges):
         raise InputError("there is no judge model to estimate for; set LLM_MODEL")
     runner = Runner(judges, retrieval_only=request.retrieval_only)
+    session = JudgeSession(project, use_cache=not request.no_cache, dry_run=True)
+    found = Estimate(items=0, usage=Usage())
 
-    async def walk() -> Estimate:
-        session = JudgeSession(project, use_cache=not request.no_cache, dry_run=True)
-        items, count = map(from_json, ExperimentItems(project, experiment).lines()), 0
-        while batch := list(islice(items, _ITEMS_AT_ONCE)):
-            await asyncio.gather(*(runner.score(item, session.for_item()) for item in batch))
-            count += len(batch)
-        return Estimate(items=count, usage=session.usage)
+    def work() -> Iterator[Work]:
+        for line in ExperimentItems(project, experiment).lines():
+            found.items += 1
+            yield runner, from_json(line), {}
 
-    return asyncio.run(walk())
+    asyncio.run(ItemLoop(session).score(work()))
+    found.usage = session.usage
+    return found
 
 
 def applicable(items: Iterable[Item], metrics_file: Path | None) -> list[tuple[str, int, str]]:

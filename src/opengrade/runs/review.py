@@ -46,31 +46,20 @@ class Reviewed(Record):
     task: Task | None = None
 
 
-def _report(project: Workspace, run: Run, request: ReviewRequest) -> RunReport:
-    run, baseline, note = _asked(project, run, request)
-    analysis = (
-        analyze(project, run, baseline, run.options.group_keys) if run.metrics else Analysis()
-    )
-    if note and analysis.comparison:
-        analysis.comparison.notes.append(note)
-    return _review(run, baseline, analysis, request)
-
-
 def review_run(project: Workspace, run_id: str, request: ReviewRequest) -> Reviewed:
     """Compare, group and gate a finished run, under any baseline and policy.
 
     Nothing about the run changes. If the answer holds a task, ask again once that is done.
     """
-    run = get_run(project, run_id)
-    asked, baseline, _ = _asked(project, run, request)
+    run, baseline, note = _with_request(project, get_run(project, run_id), request)
     both = [run, baseline] if baseline else [run]
     small = (
         sum(each.items for each in both) <= INLINE_ITEMS
         and sum(each.shards for each in both) <= INLINE_SHARDS
     )
-    keys = asked.options.group_keys
-    if small or not run.metrics or kept(project, asked, baseline, keys):
-        return Reviewed(review=_report(project, run, request))
+    keys = run.options.group_keys
+    if small or not run.metrics or kept(project, run, baseline, keys):
+        return Reviewed(review=_report(project, run, baseline, note, request))
     given = {"run_id": run.id, "baseline_id": baseline and baseline.id, "keys": keys}
     return Reviewed(task=submit_task(project, "run.analyze", **given))
 
@@ -87,7 +76,7 @@ def prepare_report(
     return Record()
 
 
-def _asked(
+def _with_request(
     project: Workspace, run: Run, request: ReviewRequest
 ) -> tuple[Run, Run | None, str | None]:
     """A copy of the run with the request's options, its baseline, and a note on that choice."""
@@ -112,21 +101,23 @@ def _asked(
     return run, baseline, note
 
 
-def _review(
-    run: Run, baseline: Run | None, analysis: Analysis, request: ReviewRequest
+def _report(
+    project: Workspace, run: Run, baseline: Run | None, note: str | None, request: ReviewRequest
 ) -> RunReport:
-    for grouping in analysis.groupings:
+    keys = run.options.group_keys
+    analysis = analyze(project, run, baseline, keys) if run.metrics else Analysis()
+    comparison, groupings = analysis.comparison, analysis.groupings
+    if note and comparison:
+        comparison.notes.append(note)
+    for grouping in groupings:
         if grouping.key in request.group_by and not grouping.found:
             raise InputError(
                 f"no item has a value for {grouping.key!r}. Group by a key of the items' metadata, "
                 "by METRIC.KEY for a result's metadata, or by likely_cause."
             )
-    comparison = analysis.comparison
     if request.decides:
         run.gate = decide(run.scorecard, run.options, analysis)
     else:
         comparison = comparison or run.comparison  # The baseline may have been deleted since.
     run.comparison = comparison.brief() if comparison else None
-    return RunReport(
-        run=run, baseline=baseline, comparison=comparison, groupings=analysis.groupings
-    )
+    return RunReport(run=run, baseline=baseline, comparison=comparison, groupings=groupings)

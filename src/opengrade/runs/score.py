@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from contextlib import aclosing
 from dataclasses import dataclass, field
+from itertools import repeat
 from math import inf
 
 from opengrade.core.errors import ConflictError
@@ -11,8 +13,9 @@ from opengrade.core.ports import Execution, JudgeDefaults
 from opengrade.core.result import ERROR, ItemResults, Result
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Runtime
+from opengrade.evaluators.loop import ItemLoop
 from opengrade.evaluators.metrics import still_resolves
-from opengrade.evaluators.runner import Pending, Runner
+from opengrade.evaluators.runner import Runner
 from opengrade.gate.summary import Summary
 from opengrade.llm.session import JudgeSession
 from opengrade.runs.plan import fan_out, wanted
@@ -38,10 +41,8 @@ def score(
 
     async def one_shard() -> bool:
         scorer = Scorer(runtime, run, calls=fan_out(runtime, run)[1], spent=spent, seconds=seconds)
-        try:
+        async with aclosing(runtime.llm):
             return await scorer.score(shard)
-        finally:
-            await runtime.llm.aclose()
 
     return asyncio.run(one_shard())
 
@@ -62,6 +63,12 @@ class _Work:
     rows: list[ItemResults]
     usage: Usage = field(default_factory=Usage)
     done: int = 0
+
+    def advance(self) -> None:
+        self.done += 1
+
+    def spend(self, usage: Usage) -> None:
+        self.usage += usage
 
     def count(self) -> int:
         return sum(len(row.results) for row in self.rows)
@@ -90,15 +97,14 @@ class Scorer:
             retrieval_only=run.options.retrieval_only,
             capture_content=runtime.capture_content,
         )
-        self._session = JudgeSession(
+        session = JudgeSession(
             self._project,
             use_cache=not run.options.no_cache,
             calls=calls,
             budget=run.options.budget,
             spent=spent,
         )
-        # Enough items in flight to keep every call slot busy, and few enough to finish in order.
-        self._slots = asyncio.Semaphore(3 * calls)
+        self._loop = ItemLoop(session)
 
     def wanted(self) -> bool:
         run = RUNS.of(self._project).find(self._run.id)
@@ -115,7 +121,8 @@ class Scorer:
 
         work = self._load(shard, before)
         kept = work.count()
-        filling = asyncio.create_task(self._fill(work))
+        each = zip(repeat(self._runner), work.items, (row.results for row in work.rows))
+        filling = asyncio.create_task(self._loop.score(each, work.advance, work.spend))
         reported = None
         try:
             while (await asyncio.wait([filling], timeout=POLL_SECONDS))[1]:
@@ -145,42 +152,15 @@ class Scorer:
             row.results = {name: each for name, each in row.results.items() if stands(each)}
         return _Work(items, rows)
 
-    async def _fill(self, work: _Work) -> None:
-        pause_at = 0.0
-        async with asyncio.TaskGroup() as tasks:
-            for item, row in zip(work.items, work.rows, strict=True):
-                if pending := self._runner.begin(item, row.results):
-                    await self._slots.acquire()
-                    task = tasks.create_task(self._finish(pending, row, work))
-                    task.add_done_callback(lambda _: self._slots.release())
-                else:
-                    work.done += 1
-                if time.monotonic() > pause_at:  # Let the watch on time and cancellation run.
-                    await asyncio.sleep(0)
-                    pause_at = time.monotonic() + 0.05
-
-    async def _finish(self, pending: Pending, row: ItemResults, work: _Work) -> None:
-        session = self._session.for_item()
-        try:
-            await self._runner.finish(pending, row.results, session)
-            work.done += 1
-        finally:
-            work.usage += session.usage
-
     def _commit(self, shard: int, before: Commit | None, work: _Work, *, advanced: bool) -> bool:
         names = self._run.names
         complete = work.count() == len(names) * len(work.rows)
         for row in work.rows:
             if list(row.results) != names:
                 row.results = {name: row.results.get(name, NOT_RUN) for name in names}
-        commit = Commit(
-            version=1,
-            generation=self._run.generation,
-            rows=len(work.rows),
-            usage=Usage(),
-            spent=work.usage.model_copy(),
-        )
+        commit = Commit(generation=self._run.generation, rows=len(work.rows))
         commit.usage += work.usage
+        commit.spent += work.usage
         if before:
             commit.version = before.version + 1
             commit.usage += before.usage
@@ -197,11 +177,8 @@ class Scorer:
         if run is None:  # Deleted meanwhile.
             self._shards.purge()
             return True
-        if not run.finished and self._shards.commit(shard, commit):
+        winner = self._shards.offer(shard, commit, closed=run.finished)
+        if winner is commit:
             self._shards.report_progress(shard, work.done)
             return not commit.unfinished or not wanted(run, self._execution)
-        winner = self._shards.commit_of(shard)
-        # A write that was retried after it had succeeded reports a conflict with itself.
-        if winner is None or winner.attempt != commit.attempt:
-            self._shards.discard_attempt(shard, commit.attempt)
         return winner is None or not winner.unfinished

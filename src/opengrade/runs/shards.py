@@ -11,6 +11,7 @@ from math import ceil
 from typing import TypedDict
 
 import msgspec
+from pydantic import Field
 
 from opengrade.core.encoding import from_json, to_json
 from opengrade.core.errors import DamagedError, ErrorType, NotFoundError
@@ -43,8 +44,8 @@ class Planned(TypedDict):
 
 
 class Commit(Record):
-    version: int
-    generation: int
+    version: int = 1
+    generation: int = 1
     # None when the run was closed before any attempt finished.
     attempt: str | None = None
     rows: int  # Of that attempt, so that a lost one is noticed.
@@ -52,9 +53,9 @@ class Commit(Record):
     unfinished: bool = False
     # How many scorers in a row have reached that limit without finishing anything.
     stalls: int = 0
-    usage: Usage
+    usage: Usage = Field(default_factory=Usage)
     # The part of `usage` that counts against this generation's budget.
-    spent: Usage
+    spent: Usage = Field(default_factory=Usage)
 
 
 class Shards:
@@ -119,6 +120,19 @@ class Shards:
             Row(f"{self._partition}#commits", f"{shard:06}", body, commit.version)
         )
 
+    def offer(self, shard: int, commit: Commit, *, closed: bool = False) -> Commit | None:
+        """Commits an attempt, or discards it if it loses or the run is `closed`.
+
+        It returns the commit that stands.
+        """
+        if not closed and self.commit(shard, commit):
+            return commit
+        winner = self.commit_of(shard)
+        # A write that was retried after it had succeeded reports a conflict with itself.
+        if commit.attempt and (winner is None or winner.attempt != commit.attempt):
+            self.discard_attempt(shard, commit.attempt)
+        return winner
+
     def summary(self, shard: int, commit: Commit | None) -> Summary | None:
         if commit is None or commit.attempt is None:
             return None
@@ -151,6 +165,11 @@ class Shards:
                 if len(rows) != min(BLOCK_ITEMS, commit.rows - offset):
                     raise self._damaged()
                 yield from rows[max(start - offset, 0) : stop - offset]
+
+    def columns(self, shard: int, commit: Commit | None) -> ScoreColumns:
+        if summary := self.summary(shard, commit):
+            return summary.sheet()
+        return ScoreColumns.of(self._run.names, list(self.results(shard, commit)))
 
     def report_progress(self, shard: int, done: int) -> None:
         sort = f"{self._run.generation}#{shard}"
@@ -187,12 +206,3 @@ class Shards:
 
     def _spill_key(self, sort: str) -> str:
         return f"{self._root}/spilled/{sort.replace('#', '/')}"
-
-
-def columns_of(shards: Shards, run: Run, shard: int, commit: Commit | None) -> ScoreColumns:
-    summary = shards.summary(shard, commit)
-    return (
-        summary.sheet()
-        if summary
-        else ScoreColumns.of(run.names, list(shards.results(shard, commit)))
-    )

@@ -209,9 +209,8 @@ class RunStarter(Workspace):
         """Stores the input as an experiment, which a run or an estimate can then read."""
         dataset = given.items
         if not isinstance(dataset, DatasetVersion):
-            self.check_run(
-                request
-            )  # A refusal should not wait for a long file, or leave it stored.
+            # A refusal should not wait for a long file, or leave it stored.
+            self.check_run(request)
             dataset = self.store_dataset(given.name, dataset)
         asked = NewExperiment(
             name=given.name,

@@ -15,7 +15,7 @@ from opengrade.gate.summary import MetricStats
 from opengrade.project import Project
 from opengrade.report import wording
 from opengrade.report.files import Format, render, write
-from opengrade.runs.results import ItemDetail
+from opengrade.runs.results import ItemDetail, ResultLine
 from opengrade.runs.review import ReviewRequest, RunReport
 from opengrade.runs.run import Run
 from opengrade.sdk.selection import File
@@ -62,7 +62,8 @@ class Evaluation:
 
     def results(self, *, metric: str | None = None, label: str | None = None) -> Iterator[Json]:
         """One mapping for each item and metric, as `opengrade results` prints them."""
-        return every(self._project.list_results, self.run.id, metric, label, limit=10_000)
+        lines = every(self._project.list_results, self.run.id, metric, label, limit=10_000)
+        return map(ResultLine.as_json, lines)
 
     def worst(self) -> list[ItemDetail]:
         """The items that failed most, then an example of each kind of error."""

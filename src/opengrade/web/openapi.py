@@ -61,7 +61,7 @@ def _declaration(route: Route) -> Callable[..., Any]:
     parameters += [
         _parameter(p) for name, p in route.parameters.items() if name not in (*parts, KEY)
     ]
-    returns = Task if route.task else route.shape or route.returns
+    returns = Task if route.task else route.returns
     if getattr(get_origin(returns) or returns, "__name__", "") == "Response":
         returns = Any
     declared.__name__ = route.function.__name__

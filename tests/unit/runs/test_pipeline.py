@@ -64,7 +64,7 @@ def bench(monkeypatch):
 
     def rows():
         run = RUNS.of(store).get(state.run.id)
-        return [SimpleNamespace(**line) for line in every(partial(page, run))]
+        return list(every(partial(page, run)))
 
     def page(run, after=None):
         return results.list_results(store, run.id, after=after)

@@ -3,6 +3,7 @@
 from typing import Literal
 from urllib.parse import urlencode
 
+from msgspec import convert
 from pydantic import ValidationError
 
 from opengrade.core.errors import InputError
@@ -61,7 +62,10 @@ def save_live_settings(call: Call) -> Html:
 @route("GET", f"{TRACES}/<trace_id>", "read", prefix="")
 def trace_page(call: Call, trace_id: str, added: After = None) -> Html:
     trace = call.project.get_trace(trace_id)
-    lines = [ResultLine(item_id=trace.id, position="", **dict(each)) for each in trace.scores]
+    lines = [
+        convert({"item_id": trace.id, "position": "", **each.as_json()}, ResultLine)
+        for each in trace.scores
+    ]
     return page(
         call,
         "trace.html",
