@@ -51,8 +51,13 @@ def purge_unused(project: Workspace, *, experiment_id: str, run_id: str) -> None
         return
     dataset = DATASETS.of(project).find(experiment.dataset_id, experiment.dataset_version)
     others = (each for each in EXPERIMENTS.of(project).all() if each.id != experiment_id)
-    if dataset and not any(
-        (each.dataset_id, each.dataset_version) == (dataset.id, dataset.version) for each in others
+    if (
+        dataset
+        and dataset.temporary
+        and not any(
+            (each.dataset_id, each.dataset_version) == (dataset.id, dataset.version)
+            for each in others
+        )
     ):
         project.blobs.delete(dataset_blob(project, dataset.id, dataset.blob_id))
         DATASETS.of(project).delete_version(dataset.id, dataset.version)

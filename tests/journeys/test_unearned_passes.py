@@ -151,11 +151,16 @@ def test_a_renamed_column_does_not_excuse_its_metric(run, write):
     assert (ran.code, "latency: it applies to 0 items" in ran.out) == (2, True)
 
 
-def test_the_table_and_the_gate_agree_about_noise(run):
+@pytest.mark.parametrize(("wrong", "code"), [(5, 0), (6, 1)])
+def test_the_table_and_the_gate_agree_about_noise(run, wrong, code):
     run(items([1] * 100), *EXACT, "--name", "main")
     policy = "exact_match: {max_drop: 0, significant: true}"
-    ran = run(items([0] * 5 + [1] * 95), *EXACT, "--baseline", "main", policy=policy)
-    assert (ran.code, ran.out.count("within noise"), "beyond noise" in ran.out) == (2, 2, False)
+    ran = run(items([0] * wrong + [1] * (100 - wrong)), *EXACT, "--baseline", "main", policy=policy)
+    assert (ran.code, "within noise" in ran.out, "beyond noise" in ran.out) == (
+        code,
+        1 - code,
+        code,
+    )
 
 
 def test_a_pass_counts_failed_items_and_lists_what_it_did_not_check(cli, run):

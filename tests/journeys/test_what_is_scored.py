@@ -1,5 +1,8 @@
 """The answer, and only the answer, is scored against the reference that the user meant."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
@@ -27,6 +30,29 @@ def labels(result):
         ({"data": {"answer": UNSURE, "sources": [POLICY]}, "status": 200}, UNSURE, True),
         ({"choices": [{"message": {"content": UNSURE, "reasoning": POLICY}}]}, UNSURE, False),
         ((None, [POLICY]), None, True),
+        ({"text": UNSURE, "retrieved": [POLICY]}, UNSURE, False),
+        ({"message": UNSURE, "results": [{"text": POLICY}]}, UNSURE, False),
+        ({"answer_text": UNSURE, "relevant_docs": [POLICY]}, UNSURE, False),
+        (SimpleNamespace(answer=UNSURE, sources=[POLICY]), UNSURE, True),
+        ({"data": {"answer": UNSURE, "citations": [POLICY]}}, UNSURE, False),
+        (
+            {"message": {"role": "assistant", "content": UNSURE, "thinking": POLICY}, "done": True},
+            UNSURE,
+            False,
+        ),
+        (
+            {
+                "candidates": [
+                    {"content": {"parts": [{"text": POLICY, "thought": True}, {"text": UNSURE}]}}
+                ]
+            },
+            UNSURE,
+            False,
+        ),
+        ([*THOUGHT, {"type": "text", "text": UNSURE}], UNSURE, False),
+        ({"answer": False, "reasoning": POLICY}, False, False),
+        ({"answer": 0, "retrieved": [POLICY]}, 0, False),
+        (json.dumps({"answer": UNSURE, "sources": [POLICY]}), UNSURE, True),
         (AIMessage([*THOUGHT, {"type": "text", "text": UNSURE}]), UNSURE, False),
         (
             {
@@ -55,6 +81,11 @@ def test_only_the_answer_is_the_answer(returned, answer, has_documents):
         (UNSURE, [POLICY], 0.4),
         (UNSURE, POLICY),
         [UNSURE, [POLICY]],
+        [UNSURE, {"sources": [POLICY]}],
+        [{"answer": UNSURE, "sources": [POLICY]}],
+        {"antwort": UNSURE, "quellen": [POLICY]},
+        {"answer_builder": {"answers": [{"data": UNSURE, "documents": [POLICY]}]}},
+        SimpleNamespace(said=POLICY),
         {"summary": UNSURE, "sources": [POLICY]},
         {"answer": UNSURE, "response": POLICY},
         {"llm": {"replies": [UNSURE]}, "retriever": {"documents": [POLICY]}},
@@ -82,6 +113,10 @@ def test_a_spare_name_yields_to_a_usual_one():
     ("column", "metric", "field"),
     [
         ("SME answer", "contains", "expected_output"),
+        *(
+            (name, "contains", "expected_output")
+            for name in ("canonical_answer", "GT", "gold_label", "expected_value", "Musterantwort")
+        ),
         ("refrence", "contains", "expected_output"),
         ("topChunks", "mrr", "documents"),
     ],
@@ -164,3 +199,36 @@ def test_ids_that_pandas_saved_as_floats(cli, write):
     table = 'question,expected_doc_id,retrieved_ids\na,7.0,"[7, 8]"\nb,8,"8.0,9.0"\nc,,[1]\n'
     run = cli("run", write("d.csv", table), "--metric", "hit_at_k", "--json")
     assert run.json["metrics"]["hit_at_k"]["mean"] == 1
+
+
+REPLY = {"answer": UNSURE, "sources": [POLICY]}
+
+
+@pytest.mark.parametrize("reply", [REPLY, json.dumps(REPLY), {"error": "timeout after 14 days"}])
+def test_a_saved_reply_is_read_as_a_returned_one(cli, write, reply):
+    item = ITEM[0] | {"id": "a"}
+    inline = (write("d.jsonl", [item | {"answer": reply}]),)
+    apart = write("e.jsonl", [item]), "--outputs", write("o.jsonl", [{"id": "a", "output": reply}])
+    assert [cli("run", *each, "--metric", "contains").code for each in (inline, apart)] == [1, 1]
+
+
+def test_an_answer_that_is_meant_whole_stays_so(host, cli, write):
+    assert opengrade.evaluate(ITEM, lambda _: opengrade.Answer(REPLY), ["contains"])
+    unclear = ITEM[0] | {"answer": {"summary": UNSURE, "sources": [POLICY]}}
+    with pytest.raises(opengrade.OpengradeError, match=r"actual_output=COLUMN\.KEY"):
+        opengrade.evaluate([unclear], None, ["contains"])
+    assert opengrade.evaluate([unclear | {"context.whole_answer": True}], None, ["contains"])
+
+
+def test_a_reported_error_is_no_answer():
+    found = opengrade.evaluate(ITEM, lambda _: {"error": POLICY}, ["contains", "latency"])
+    assert labels(found) == ["FAIL", "FAIL"]
+
+
+@pytest.mark.parametrize(
+    "value", [{"label": "spam", "evidence": "free money"}, {"kind": "bill", "context": "invoice"}]
+)
+def test_a_word_under_a_documents_key_is_part_of_a_structured_answer(value):
+    assert opengrade.evaluate(
+        [{"input": "?", "reference": value}], lambda _: value, ["exact_match"]
+    )

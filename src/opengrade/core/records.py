@@ -129,6 +129,10 @@ class Versions(Generic[T]):
             if self._versions.add(f"{key}#{version:09}", record):
                 return record
 
+    def amend(self, key: str, version: int, change: Callable[[T], object]) -> T:
+        """Change a version's bookkeeping, never its content."""
+        return self._versions.update(f"{key}#{version:09}", change)
+
     def page(self, *, after: str | None = None, limit: int) -> list[T]:
         """The latest version of each."""
         firsts = self._firsts.page(after=after, limit=limit)

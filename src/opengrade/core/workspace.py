@@ -56,6 +56,8 @@ class Workspace:
         self.runtime, self.id, self.trigger = runtime, project_id, trigger
         self.table, self.blobs = runtime.table, runtime.blobs
         self.root = f"projects/{project_id}"
+        # False for a caller who may only read, and whose reviews must leave no mark.
+        self.may_write = True
 
     def key(self, collection: str) -> str:
         return f"{self.id}#{collection}"

@@ -17,7 +17,8 @@ _ROLES = {
     "developer": "system",
 }
 # Parts of a message that are not said to the user, by the start of their type.
-UNSPOKEN = ("tool", "reasoning", "thinking", "redacted_thinking")
+THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
+UNSPOKEN = ("tool", *THOUGHTS)
 _SPEAKERS = ("user", "assistant")
 _EXCHANGES = (("question", "answer"), ("user", "assistant"), ("human", "ai"), ("input", "output"))
 _NOT_TURNS = 'each turn needs a role and content, as in [{"role": "user", "content": "Hi"}]'

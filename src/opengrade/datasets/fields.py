@@ -33,7 +33,9 @@ _COUNTED = r"n|num|number|count|total|max|has|is|use|uses|with"
 # Each is matched against the name's words, in lower case with one space between.
 _FORMS = {
     "expected_output": rf"(.* )?({_GOLD}|human|expert|right|sme) (.* )?({_SAID})( \w{{1,2}})?"
-    rf"|({_SAID}) ({_GOLD}|key)|(.* )?ground ?truths?( \d+)?|references|reference \d+|solution",
+    rf"|({_SAID}) ({_GOLD}|key)|(.* )?ground ?truths?( \d+)?|references|reference \d+|solution"
+    rf"|(gt|gold(en)?|expected|true|correct)( (label|value)s?)?|(?!({_COUNTED}|no) ).+ answers?"
+    r"|\w*(antwort|lösung)",
     "expected_doc_ids": rf"({_GOLD}|relevant) (.* )?(ids?|docs?|sources?)",
     "documents": rf"(?!(.* )?({_GOLD}|relevant|{_COUNTED}) )"
     rf"((.* )?({_FOUND})( texts?| \d+| used)?|retriev(ed|al)( ({_SAID}|content|sources))?"

@@ -5,15 +5,23 @@ from shlex import quote
 from typing import Any, NamedTuple
 
 from opengrade.core.encoding import Json
+from opengrade.core.text import masked
 from opengrade.datasets import matching, shapes
 from opengrade.datasets.cells import Alternatives, Cells, Read
-from opengrade.datasets.documents import with_ids
+from opengrade.datasets.documents import documents, with_ids
 from opengrade.datasets.fields import FIELDS, MESSAGES, REPLACED, fold, resembled
 from opengrade.datasets.limits import MAX_COLUMNS
 from opengrade.datasets.literals import repeated_key
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.paths import ABSENT, follow, key_in, steps_of, without
 from opengrade.datasets.problems import CellError, Problems, listed, shown
+from opengrade.datasets.returned import (
+    WHOLE,
+    ReportedError,
+    UnclearAnswerError,
+    split_saved,
+    whole_mark,
+)
 
 _PARTS = ("item", "context", "metadata")
 _MAY_BE_GOLD = ("answer", "output", "response", "completion")
@@ -129,6 +137,12 @@ class Mapper:
         if type(item.get("expected_output")) is Alternatives:
             item["expected_output"] = list(item["expected_output"])
             metadata.setdefault("any_reference", True)
+        said = item.get("actual_output", "")
+        if type(said) is not str or said.startswith(("{", "[")):
+            try:
+                _keep_answer(item, context)
+            except CellError as problem:
+                faults.append((problem, self.mapping["actual_output"]))
         if "document_ids" in context:
             try:
                 ids = context.pop("document_ids")
@@ -231,6 +245,37 @@ class Mapper:
                 f" which have other columns. Choose with --column {earlier}={quote(column)}"
                 f" or --column {target}={quote(column)}"
             )
+
+
+def _keep_answer(item: Json, context: Json) -> None:
+    """Takes the answer out of an application's whole reply, as it would be for a task."""
+    said, expected = item["actual_output"], item.get("expected_output")
+    if str(context.get(WHOLE)).lower() == "true":
+        return
+    # An answer in the shape of its reference is meant whole.
+    if not (
+        isinstance(said, dict) and isinstance(expected, dict) and said.keys() == expected.keys()
+    ):
+        try:
+            found = split_saved(said)
+        except ReportedError as problem:
+            del item["actual_output"]
+            item["output_error"] = masked(str(problem))
+            return
+        except UnclearAnswerError:
+            raise CellError(
+                "it is unclear which part of this is the answer. Name it with --column"
+                f" actual_output=COLUMN.KEY or, to score it whole, set context.{WHOLE} to true"
+            ) from None
+        if found is None:
+            return
+        for key, value in found.context.items():
+            if key not in context and value is not None:
+                context[key] = documents(value, None) or [] if key == "documents" else value
+        item["actual_output"] = said = found.answer
+        if said is None:
+            del item["actual_output"]
+    context |= whole_mark(said)
 
 
 def _both(first: str, second: str, field: str) -> str:

@@ -10,6 +10,7 @@ import msgspec
 from pydantic import BaseModel, ConfigDict
 
 from opengrade.core.encoding import text_of
+from opengrade.core.errors import InputError
 from opengrade.core.item import Document, EvaluationSample, Turn
 from opengrade.core.result import EvaluationResult, SkipReason, skip
 
@@ -155,6 +156,11 @@ def _references(sample: EvaluationSample) -> tuple[str, ...] | None:
     return tuple(map(text_of, _alternatives(sample) or ())) or None
 
 
+def _right_answers(sample: EvaluationSample) -> tuple[str, ...] | None:
+    """An item that is labelled unanswerable has its gold, which is that no answer is right."""
+    return _references(sample) or (() if answerable(sample) is False else None)
+
+
 def _reference(sample: EvaluationSample) -> str | None:
     if _offers_several(sample):
         return _text("\n".join(map(text_of, sample.expected_output or ())))
@@ -184,6 +190,23 @@ def _figure(key: str) -> Reader:
     return read
 
 
+def gold_needed(evaluator: object) -> list[tuple[Reader, EvaluationResult]]:
+    """For each entry of a user's `needs_gold`: how to read it, and the skip if it is blank."""
+    names = getattr(evaluator, "needs_gold", ())
+    return [
+        (_gold_reader(name), skip(f"{name} is missing", reason=_GOLD))
+        for name in ([names] if isinstance(names, str) else names)
+    ]
+
+
+def _gold_reader(name: str) -> Reader:
+    if name == "expected_output":
+        return lambda sample: sample.expected_output
+    if not str(name).startswith("metadata."):
+        raise InputError(f"needs_gold takes expected_output or metadata.KEY, not {name!r}")
+    return lambda sample: sample.metadata.get(name.removeprefix("metadata."))
+
+
 def answerable(sample: EvaluationSample) -> bool | None:
     """The dataset's label: `answerable`, or `expected_refusal` or `should_refuse` inverted."""
     for key in ("answerable", "expected_refusal", "should_refuse"):
@@ -198,6 +221,7 @@ def answerable(sample: EvaluationSample) -> bool | None:
 FACTS: dict[str, Fact] = {
     "reference": Fact("expected_output", _GOLD, _reference),
     "references": Fact("expected_output", _GOLD, _references),
+    "right_answers": Fact("expected_output", _GOLD, _right_answers),
     "expected_values": Fact("expected_output", _GOLD, _alternatives),
     "expected_doc_ids": Fact("metadata.expected_doc_ids", _GOLD, _strings("expected_doc_ids")),
     "must_contain": Fact("metadata.must_contain", _GOLD, _strings("must_contain")),

@@ -13,6 +13,8 @@ class Computed(Metric[View]):
     kind = "sdk"
     threshold = 0.5
     code_hash: str | None = Field(default=None, description="Changes when the code does.")
+    # It changes no score, so it stays out of the config's hash.
+    needs_gold: tuple[str, ...] = Field(default=(), exclude=True)
 
     @property
     def view(self) -> type[View]:

@@ -12,7 +12,7 @@ from opengrade.core.errors import InputError, NotFoundError, explain
 from opengrade.core.identity import Id, Name, Record, Request, Share, new_id, now
 from opengrade.core.ports import JudgeDefaults
 from opengrade.datasets import load_document
-from opengrade.evaluators.base import Metric
+from opengrade.evaluators.base import Metric, gold_needed
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.registry import build
 from opengrade.llm.snapshots import Provenance
@@ -138,6 +138,7 @@ def _resolve(entry: MetricEntry, defaults: JudgeDefaults, lookup: Lookup) -> Res
     config = {**(base.config if base else {}), **entry.config}
     config.pop("kind", None)
     evaluator = build(kind, config)
+    gold_needed(evaluator)  # A bad one is refused before any run.
     config = plain(config)
 
     judge = None

@@ -8,7 +8,7 @@ from typing import Any
 
 from opengrade.core.item import EvaluationSample, Item, sample_of
 from opengrade.core.result import EXCUSED, EvaluationResult, Result, SkipReason, fail_min, skip
-from opengrade.evaluators.base import Check, Evaluator, Metric, View, is_blank, reader
+from opengrade.evaluators.base import Check, Evaluator, Metric, View, gold_needed, is_blank, reader
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.metrics import ResolvedMetric
@@ -39,6 +39,7 @@ class _Unit:
         self.needs_answer = isinstance(evaluator, Metric) and evaluator.needs_answer
         self._retrieval_only = retrieval_only
         self._read = reader(evaluator.view if isinstance(evaluator, Metric) else View)
+        self._gold = gold_needed(evaluator)
         self._custom = metric.kind not in BUILT_IN
         self._check = evaluator.score if isinstance(evaluator, Check) and not self._custom else None
         self._limit = TimeLimit()
@@ -50,6 +51,9 @@ class _Unit:
         return settle(vetted(returned), self.threshold)
 
     def begin(self, item: Item, sample: EvaluationSample) -> EvaluationResult | Result | Later:
+        for read, missing in self._gold:
+            if is_blank(read(sample)):
+                return missing
         case = self._read(sample)
         if "output_error" in item:
             reason = case.metadata["skip_reason"] if type(case) is EvaluationResult else None

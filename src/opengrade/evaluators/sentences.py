@@ -26,6 +26,12 @@ _ABBREVIATED = re.compile(
     )$""",
     re.VERBOSE,
 )
+# "Plan B. It..." has the form of "by J. Lee", but nobody is called by a pronoun or an article.
+_LETTER = re.compile(r"\w [A-Z]$")
+_OPENER = re.compile(
+    r"(?:I|It|Its|We|You|Your|They|She|The|This|That|These|Those|There|Then|If|In|For|Otherwise"
+    r"|Es|Er|Sie|Wir|Der|Die|Das|Dies\w*|Il|Elle|Ce|Nous|Vous|Est[aeo]|Quest[aeio])[ ,'’]"
+)
 _BEFORE_A_NUMBER = re.compile(r"(?<!\w)[^\W\d_]{1,3}$")  # Art. 5, ca. 500
 # Other languages that write an ordinal with a dot go on in lower case; German has capital nouns.
 _ORDINAL = re.compile(
@@ -53,7 +59,7 @@ def _pieces(text: str) -> Iterator[tuple[int, int]]:
         bullet = BULLET.match(text, start, stop)
         for end in _END.finditer(text, bullet.end() if bullet else start, stop):
             before = text[max(start, end.start() - 24) : end.start()]
-            following = text[end.end() : min(stop, end.end() + 4)].lstrip()[:1]
+            following = text[end.end() : min(stop, end.end() + 12)].lstrip()
             if end[0][0] != "." or MARK in end[0] or not _goes_on(before, following):
                 yield start, end.end()
                 start = end.end()
@@ -61,6 +67,9 @@ def _pieces(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _goes_on(before: str, following: str) -> bool:
+    if _LETTER.search(before) and _OPENER.match(following):
+        return False
+    following = following[:1]
     return bool(
         following.islower()
         or _ABBREVIATED.search(before)

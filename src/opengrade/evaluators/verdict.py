@@ -8,6 +8,7 @@ from opengrade.core.encoding import clean_text, plain
 from opengrade.core.errors import ErrorType, ScoringError
 from opengrade.core.result import (
     ERROR,
+    EXCUSED,
     FAIL,
     LABELS,
     PASS,
@@ -37,7 +38,7 @@ _CODES = {SKIPPED: {"skip_reason"}, ERROR: {"error_type"}}
 # Codes that tell of the run or of the dataset, which only the engine can know.
 _RESERVED = frozenset(
     {ErrorType.NOT_RUN, ErrorType.BUDGET_EXHAUSTED, ErrorType.LLM_NOT_CONFIGURED}
-    | {SkipReason.UNANSWERABLE, SkipReason.RETRIEVAL_ONLY}
+    | {*EXCUSED, SkipReason.RETRIEVAL_ONLY}
 )
 
 

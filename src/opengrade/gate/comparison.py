@@ -147,6 +147,7 @@ class Comparison(Record):
     only_in_candidate: int
     only_in_baseline: int
     metrics: dict[str, Difference]
+    lost_metrics: list[str] = Field(default=[], description="Scored by the baseline, and now gone.")
     mismatches: list[Mismatch]
     notes: list[str] = Field(description="What to know before trusting the differences.")
 
@@ -182,6 +183,8 @@ class Scorecard(NamedTuple):
     kinds: tuple[str, ...]
     stop_reason: str | None = None
     error: str | None = None
+    # Columns that fill no field, in a dataset without a reference.
+    spare_columns: tuple[str, ...] = ()
 
 
 class Analysis(Record):

@@ -5,6 +5,7 @@ from itertools import islice
 
 from opengrade.core.errors import InputError
 from opengrade.core.result import EXCUSED, SkipReason
+from opengrade.evaluators.computed import Computed
 from opengrade.gate.comparison import (
     MAX_GROUP_KEYS,
     Analysis,
@@ -13,7 +14,7 @@ from opengrade.gate.comparison import (
     Grouping,
     Scorecard,
 )
-from opengrade.gate.drops import DROP, FALSE_ALARMS, judge_drop, obstacle, shrinkage
+from opengrade.gate.drops import DROP, FALSE_ALARMS, RETRY_EITHER, judge_drop, obstacle, shrinkage
 from opengrade.gate.groups import GroupKey, group_name
 from opengrade.gate.levels import (
     RETRY,
@@ -63,7 +64,9 @@ def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
         return Gate.of([unsure(None, "run", stopped, RETRY)])
     check_names(terms.policy or {}, list(metrics))
     policy = terms.rules()
-    gated: dict[str, Bounds] = dict(policy)
+    gated: dict[str, Bounds] = {
+        name: rule for name, rule in policy.items() if rule.demands or rule.inner
+    }
     findings: list[Finding] = []
     if not terms.bounds_scores:
         gated = {name: policy.get(name) or terms.default_bounds for name in metrics}
@@ -75,19 +78,26 @@ def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
             findings.append(unsure(None, "run", "nothing was scored, as no metric applies", step))
     findings += [each for each in _by_policy(scores, policy, analysis) if each not in findings]
     if comparison:
-        findings += shrinkage(comparison, metrics, gated)
+        findings += shrinkage(comparison, metrics, gated, terms)
     if scores.stop_reason:
         findings.append(unsure(None, "run", stopped, RETRY))
-    return Gate.of(findings, list(_unchecked(metrics, gated, comparison)))
+    return Gate.of(findings, list(_unchecked(scores, gated, comparison)))
 
 
 def _unchecked(
-    metrics: Mapping[str, MetricStats], gated: Mapping[str, Bounds], comparison: Comparison | None
+    scores: Scorecard, gated: Mapping[str, Bounds], comparison: Comparison | None
 ) -> Iterator[str]:
     """Lists what the verdict says nothing about."""
+    metrics = scores.metrics
     idle = [name for name, stats in metrics.items() if stats.not_applicable]
     if idle:
         yield f"{', '.join(idle)}: no item has what it needs"
+    kinds = dict(zip(metrics, scores.kinds, strict=False))
+    if scores.spare_columns and any(kinds.get(name) == "correctness" for name in idle):
+        yield (
+            f"the columns {', '.join(scores.spare_columns)}: if one is the reference, pass "
+            "--column expected_output=COLUMN"
+        )
     if free := [name for name in metrics if name not in gated and name not in idle]:
         yield f"{', '.join(free)}: not in the policy"
     for name, bounds in gated.items():
@@ -101,6 +111,8 @@ def _unchecked(
         return
     if all(bounds.max_drop is None for bounds in gated.values()):
         yield "a fall from the baseline: no rule for the whole run has max_drop"
+    if comparison.lost_metrics:
+        yield f"{', '.join(comparison.lost_metrics)}: only the baseline has it"
     if comparison.only_in_baseline:
         yield f"{comparison.only_in_baseline} items that only the baseline has"
 
@@ -113,15 +125,24 @@ def _by_policy(scores: Scorecard, policy: Policy, analysis: Analysis) -> Iterato
     level = FALSE_ALARMS / max(tests, 1)
     most = MAX_GROUP_FINDINGS // max(sum(bool(rule.group_by) for rule in policy.values()), 1)
     for name, rule in policy.items():
+        mend = _mending(scores, name)
         if rule.own_bounds:
             yield from by_level(name, scores.metrics[name], rule)
             found = comparison.metrics.get(name) if comparison else None
-            yield from _by_drop(name, comparison, found, rule, level)
+            yield from _by_drop(name, comparison, found, rule, level, mend)
         if rule.group_by:
             grouping = groupings.get(rule.group_by)
-            yield from _by_group(name, rule, grouping, comparison, level, most)
+            yield from _by_group(name, rule, grouping, comparison, level, most, mend)
             key = GroupKey(rule.group_by, list(scores.metrics), scores.kinds)
             yield from islice(_unplaced(name, rule, key, scores.metrics), 1)
+
+
+def _mending(scores: Scorecard, name: str) -> str:
+    """Names the step that settles a metric's ERRORs, in this run or in its baseline."""
+    if (name, Computed.kind) in zip(scores.metrics, scores.kinds, strict=False):
+        return "mend the metric or its input, and score both runs again"
+    stats = scores.metrics[name]
+    return remedy(stats) if stats.errors else RETRY_EITHER
 
 
 def _unplaced(
@@ -143,7 +164,12 @@ def _tests_groups(rule: Rule) -> bool:
 
 
 def _by_drop(
-    name: str, comparison: Comparison | None, found: Difference | None, bounds: Bounds, level: float
+    name: str,
+    comparison: Comparison | None,
+    found: Difference | None,
+    bounds: Bounds,
+    level: float,
+    mend: str,
 ) -> Iterator[Finding]:
     if bounds.max_drop is None:
         return
@@ -151,7 +177,7 @@ def _by_drop(
         yield blocked
     else:
         assert found, "a metric that both runs have is compared in every group"
-        yield judge_drop(name, found, bounds, level)
+        yield judge_drop(name, found, bounds, level, mend)
 
 
 def _by_group(
@@ -161,6 +187,7 @@ def _by_group(
     comparison: Comparison | None,
     level: float,
     most: int,
+    mend: str,
 ) -> Iterator[Finding]:
     """No group is excused for being small."""
     key, other = rule.group_by, "group by another key"
@@ -193,7 +220,7 @@ def _by_group(
         findings = list(by_level(name, group.metrics[name], bounds))
         # What stands in the way of the whole run has been said once.
         if rule.max_drop is None or not obstacle(comparison, name, rule):
-            findings += _by_drop(name, comparison, found, bounds, level / len(gated))
+            findings += _by_drop(name, comparison, found, bounds, level / len(gated), mend)
         for each in findings:
             if each.verdict != Verdict.PASS:
                 each.message = f"{name} where {key} is {group.value}{each.message[len(name) :]}"

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from opengrade.core.result import TOLERANCE
 from opengrade.gate.comparison import Change, Comparison, Difference, Moments, Unknown, told
-from opengrade.gate.levels import RETRY, share_to_state, unsure
+from opengrade.gate.levels import share_to_state, unsure
 from opengrade.gate.pairs import ENOUGH_PAIRS, chance_of_fall
-from opengrade.gate.policy import MOST, Bounds, Finding, Gate, Verdict
+from opengrade.gate.policy import MOST, Bounds, Finding, Gate, Terms, Verdict
 from opengrade.gate.summary import MetricStats
 
 # How often equal systems may fail a gate, over all of its `significant` rules together.
 FALSE_ALARMS = 0.05
 DROP, SHRUNKEN = "max_drop", "shrunken"
-_ACCEPT = "accept this run with `opengrade baseline set`"
+RETRY_EITHER = "retry the run that has them"
+_ACCEPT = "accept this run with `opengrade baseline set` or by exporting it, and run again"
 _RESTORE = "restore them, or set allow_mismatch to dataset"
 
 
@@ -32,15 +33,17 @@ def obstacle(comparison: Comparison | None, name: str, bounds: Bounds) -> Findin
     return None
 
 
-def judge_drop(name: str, found: Difference, bounds: Bounds, level: float) -> Finding:
-    """`level` is this rule's share of `FALSE_ALARMS`."""
+def judge_drop(
+    name: str, found: Difference, bounds: Bounds, level: float, mend: str = RETRY_EITHER
+) -> Finding:
+    """`level` is this rule's share of `FALSE_ALARMS`, and `mend` what settles its ERRORs."""
     limit = bounds.max_drop or 0.0
     least = MOST if bounds.min_scored is None else bounds.min_scored
     needed = least * found.candidate_eligible - TOLERANCE
-    known, unknown = _split(found, bounds)
+    known, unknown = _split(found, bounds, mend)
     few = f"only {found.pairs} of {found.candidate_eligible} items have a score in both runs"
     if not found.pairs:
-        return unsure(name, DROP, few, RETRY if found.cases.errors.items else _ACCEPT)
+        return unsure(name, DROP, few, mend if found.cases.errors.items else _ACCEPT)
     worst, best = _extremes(known, [each for each, _, _ in unknown])
     change = _change(found, limit)
 
@@ -54,13 +57,8 @@ def judge_drop(name: str, found: Difference, bounds: Bounds, level: float) -> Fi
         return too_far(case) and (not bounds.significant or chance_of_fall(case) < level)
 
     if breaks(best):
-        over = f", more than max_drop {limit:g}"
-        if not bounds.significant:
-            return decided(Verdict.FAIL, over)
-        if found.change == Change.WORSE:
-            return decided(Verdict.FAIL, f"{over} and beyond noise")
-        # The test is one-sided, so it sees a fall a little before the interval excludes zero.
-        return unsure(name, DROP, f"{change}{over} and only just within noise", "add more items")
+        beyond = " and beyond noise" * bounds.significant
+        return decided(Verdict.FAIL, f", more than max_drop {limit:g}{beyond}")
     if breaks(worst):
         causes = " and ".join(f"{each.items} {what}" for each, what, _ in unknown)
         span = f"the change lies between {worst.mean:+.3f} and {best.mean:+.3f}"
@@ -70,7 +68,7 @@ def judge_drop(name: str, found: Difference, bounds: Bounds, level: float) -> Fi
         )
     if found.pairs < needed:
         step = f"set min_scored to {share_to_state(found.pairs, found.candidate_eligible)}"
-        step = RETRY if found.cases.errors.items else f"{step}, or {_ACCEPT}"
+        step = mend if found.cases.errors.items else f"{step}, or {_ACCEPT}"
         return unsure(name, DROP, f"{few}, below {least:.0%}", step)
     # Nothing falls below a baseline whose application was down.
     if found.pairs - found.baseline_missing_outputs < needed:
@@ -80,19 +78,22 @@ def judge_drop(name: str, found: Difference, bounds: Bounds, level: float) -> Fi
         return decided(Verdict.PASS, f", within max_drop {limit:g}")
     if found.pairs < ENOUGH_PAIRS:
         why = f"{change}, but {found.pairs} pairs are too few to tell"
-        return unsure(name, DROP, why, f"use at least {ENOUGH_PAIRS} items")
+        return unsure(name, DROP, why, f"score both runs on at least {ENOUGH_PAIRS} items")
     if found.change == Change.WORSE:
         return decided(Verdict.PASS, ", which one of this many tests may show by chance")
     return decided(Verdict.PASS, ", which is within noise")
 
 
-def _split(found: Difference, bounds: Bounds) -> tuple[Moments, list[tuple[Unknown, str, str]]]:
+def _split(
+    found: Difference, bounds: Bounds, mend: str
+) -> tuple[Moments, list[tuple[Unknown, str, str]]]:
     """Returns the known differences, and the unknown ones with their names and remedies."""
     cases = found.cases
     known = cases.paired
-    unknown = [(cases.errors, "ERROR items", "retry the run that has them")]
+    unknown = [(cases.errors, "ERROR items", mend)]
     if bounds.min_scored is None or bounds.min_scored >= MOST:
-        step = f"have them scored, or accept new skips with a min_scored below {MOST:g}"
+        share = min(MOST - 0.01, float(share_to_state(found.pairs, found.candidate_eligible)))
+        step = f"have them scored, or accept new skips with min_scored {share:g}"
         unknown.append((cases.skips, "newly skipped items", step))
     if not bounds.allows("dataset"):
         known = known.without(cases.edited)
@@ -119,7 +120,10 @@ def _extremes(known: Moments, unknown: list[Unknown]) -> tuple[Moments, Moments]
 
 
 def shrinkage(
-    comparison: Comparison, metrics: Mapping[str, MetricStats], gated: Mapping[str, Bounds]
+    comparison: Comparison,
+    metrics: Mapping[str, MetricStats],
+    gated: Mapping[str, Bounds],
+    terms: Terms,
 ) -> Iterator[Finding]:
     """Objects to a run that checks much less than its baseline did, whatever its rules."""
 
@@ -136,6 +140,9 @@ def shrinkage(
         yield finding(
             None, f"the run has {now} items, and its baseline {before}", allowed, _RESTORE
         )
+    if comparison.lost_metrics and not terms.bounds_scores:
+        cause = f"the run lacks {', '.join(comparison.lost_metrics)}, which its baseline scored"
+        yield finding(None, cause, terms.default_bounds.allows("dataset"), _RESTORE)
     step = "restore the column that it reads, or set allow_mismatch to dataset"
     for name, bounds in gated.items():
         found = comparison.metrics.get(name)
@@ -149,12 +156,17 @@ def shrinkage(
             yield finding(name, cause, bounds.allows("dataset"), step)
 
 
-def regression(gate: Gate) -> str | None:
+def regression(gate: Gate, comparison: Comparison | None = None) -> str | None:
     """Says why a run that was gated against a baseline must not take that baseline's place."""
     if any(each.rule == DROP and each.verdict != Verdict.PASS for each in gate.findings):
         return "did not pass max_drop"
     if any(each.rule == SHRUNKEN for each in gate.findings):
         return "checked less than its baseline"
+    failed = {each.metric for each in gate.findings if each.verdict == Verdict.FAIL}
+    failed -= {each.metric for each in gate.findings if each.rule == DROP}  # The fall is allowed.
+    for name, found in comparison.metrics.items() if comparison else ():
+        if name in failed and (found.difference or 0.0) < -TOLERANCE:
+            return f"failed on {name}, and fell below its baseline"
     return None
 
 

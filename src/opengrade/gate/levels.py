@@ -65,6 +65,8 @@ def remedy(stats: MetricStats) -> str:
     reasons = skips(stats) or stats.skip_reasons
     supply = _SUPPLY.get(max(reasons, key=reasons.__getitem__, default=""))
     if not stats.scored:
+        if reasons.keys() == {SkipReason.MISSING_DOCUMENTS}:
+            return f"{supply}, or name metrics that need none, as in --metric correctness"
         return supply or "give it items that it can score, or stop gating on it"
     accept = f"accept the skips with min_scored {share_to_state(stats.scored, stats.eligible)}"
     return f"{supply}, or {accept}" if supply else accept
@@ -81,15 +83,23 @@ def by_item(name: str, stats: MetricStats, least: float | None) -> Iterator[Find
     if short := coverage(name, stats, least):
         yield short
     elif causes := unknown(stats, least):
-        told = f"{sum(causes.values())} of {stats.eligible} items have no score: {listed(causes)}"
-        yield unsure(name, "errors" if stats.errors else "min_scored", told, remedy(stats))
+        yield _unscored(name, stats, causes)
+
+
+def _unscored(name: str, stats: MetricStats, causes: Mapping[str, int]) -> Finding:
+    told = f"{sum(causes.values())} of {stats.eligible} items have no score: {listed(causes)}"
+    return unsure(name, "errors" if stats.errors else "min_scored", told, remedy(stats))
 
 
 def by_level(name: str, stats: MetricStats, rule: Bounds) -> Iterator[Finding]:
     """A bound passes if it holds with the unknowns at 0, and fails if it breaks with them at 1."""
+    if not rule.demands:
+        return
     short, causes = coverage(name, stats, rule.min_scored), unknown(stats, rule.min_scored)
     if short:
         yield short
+    elif not rule.bounded and causes:
+        yield _unscored(name, stats, causes)
     elif not rule.bounded:
         message = f"{name}: {stats.scored} of {stats.eligible} items were scored"
         yield Finding(metric=name, rule="min_scored", verdict=Verdict.PASS, message=message)

@@ -32,11 +32,11 @@ def interval(moments: Moments) -> tuple[float, float]:
 
 
 def chance_of_fall(moments: Moments) -> float:
-    """The one-sided p-value: how often equal systems show a fall as large as this."""
+    """The two-sided p-value of a fall, which is under 5% exactly when the interval is below 0."""
     from scipy.special import stdtr
 
     centre, error, freedom = _adjusted(moments)
-    return float(stdtr(freedom, centre / error))
+    return min(2 * float(stdtr(freedom, centre / error)), 1.0)
 
 
 def _adjusted(moments: Moments) -> tuple[float, float, int]:

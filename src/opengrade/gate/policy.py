@@ -47,6 +47,11 @@ class Bounds(Request):
     def bounded(self) -> bool:
         return (self.min, self.min_pass_rate, self.max_drop) != (None, None, None)
 
+    @property
+    def demands(self) -> bool:
+        """Tells whether it can be broken, which `allow_mismatch` alone cannot."""
+        return self.bounded or self.min_scored is not None
+
     @model_validator(mode="before")
     @classmethod
     def _is_a_mapping(cls, given: Any) -> Any:
@@ -73,8 +78,7 @@ class Rule(Bounds):
     @property
     def own_bounds(self) -> Bounds | None:
         """None if the rule only holds other bounds for its groups."""
-        silent = not self.bounded and self.min_scored is None
-        return None if silent and (self.each_group or self.groups) else self
+        return None if self.inner and not self.demands else self
 
     @property
     def inner(self) -> list[Bounds]:
@@ -92,10 +96,7 @@ class Rule(Bounds):
     def _bounds_something(self) -> Self:
         if self.inner and self.group_by is None:
             raise ValueError("each_group and groups need group_by")
-        if not all(
-            each.bounded or each.min_scored is not None or each.allow_mismatch
-            for each in self.inner or [self]
-        ):
+        if not all(each.demands or each.allow_mismatch for each in self.inner or [self]):
             raise ValueError(
                 "a rule needs min, min_pass_rate, max_drop, min_scored or allow_mismatch"
             )
@@ -103,6 +104,21 @@ class Rule(Bounds):
 
 
 Policy = Annotated[dict[Name, Rule], Field(min_length=1, max_length=MAX_METRICS)]
+
+
+STATED_MEANS = "If false, a `min_scored` of 0.9 beside a bound is 0.1.0's default, and is ignored."
+
+
+def without_default_allowance(policy: Policy | None) -> Policy | None:
+    """Returns a policy that 0.1.0 stored, less the `min_scored` that it wrote into every rule."""
+    if policy is None:
+        return None
+    rules = {name: rule.model_copy(deep=True) for name, rule in policy.items()}
+    for rule in rules.values():
+        for bounds in (rule, *rule.inner):
+            if bounds.min_scored == MOST and (bounds.bounded or (bounds is rule and rule.inner)):
+                bounds.min_scored = None
+    return rules
 
 
 def load_policy(path: Path) -> Policy:

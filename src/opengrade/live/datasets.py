@@ -75,6 +75,10 @@ def read_traces(path: Path) -> tuple[list[Json], Counter[str]]:
 
 def create_trace_dataset(project: Workspace, request: TraceSelection) -> DatasetVersion:
     """Make a dataset of recent traces. The task's result is the dataset version."""
+    return store_traces(project, request, temporary=False)
+
+
+def store_traces(project: Workspace, request: TraceSelection, *, temporary: bool) -> DatasetVersion:
     traces = Traces(project)
     since = now() - timedelta(hours=request.hours)
     recent = takewhile(lambda entry: entry.trace.received_at >= since, traces.newest())
@@ -98,7 +102,9 @@ def create_trace_dataset(project: Workspace, request: TraceSelection) -> Dataset
     details = ahead(load, sorted(chosen, key=lambda entry: entry.key))
     items = (detail["item"] for detail in details if detail)
     rows = (record_of(item) for item in items if not why_unfit(item, None))
-    return store_dataset(project, request.name, read_records(rows, name="traces"))
+    return store_dataset(
+        project, request.name, read_records(rows, name="traces"), temporary=temporary
+    )
 
 
 def add_trace_to_dataset(project: Workspace, trace_id: str, request: Addition) -> DatasetVersion:

@@ -10,6 +10,7 @@ from opengrade.core.item import Item
 from opengrade.datasets import chats
 from opengrade.datasets.documents import documents
 from opengrade.datasets.problems import CellError
+from opengrade.datasets.returned import whole_mark
 from opengrade.evaluators.metrics import MAX_METRICS
 from opengrade.live.attributes import (
     COMPUTED,
@@ -54,6 +55,7 @@ def traced_item(spans: Iterable[Span]) -> TracedItem:
         "search_query": _text(stated.get("search_query")) or retrieval.query,
         "history": _history(stated.get("history") or exchange.history),
         "latency_ms": exchange.latency_ms,
+        **whole_mark(exchange.answer),
         "total_tokens": _tokens(tree),
         "cost_usd": _cost(tree),
         "tool_calls": _tool_calls(tree, stated) or None,

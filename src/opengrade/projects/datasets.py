@@ -17,6 +17,8 @@ from opengrade.core.workspace import VersionedCollection, Workspace
 from opengrade.datasets import Reading, ReadOptions, read_records
 
 _COLUMNS_KEPT = 100
+_SPARE_KEPT = 10
+TEMPORARY_MEANS = "It was stored only for a run, and is deleted with the last run that uses it."
 
 
 class Source(Record):
@@ -29,6 +31,17 @@ class Source(Record):
         default={}, max_length=20, description="By missing field: a column that looks like it."
     )
 
+    @property
+    def spare_columns(self) -> list[str]:
+        """The first columns that fill no field, if none is the reference."""
+        if "expected_output" in self.fields:
+            return []
+        read = {
+            name.partition(".")[0] for each in self.mapping.values() for name in each.split(" or ")
+        }
+        placed = read | {"metadata", "context"}
+        return [each for each in self.columns if each.partition(".")[0] not in placed][:_SPARE_KEPT]
+
 
 class DatasetVersion(Record):
     """Immutable. `id` is the dataset's, and follows from its name."""
@@ -40,6 +53,7 @@ class DatasetVersion(Record):
     sha256: str
     source: Source
     blob_id: str
+    temporary: bool = Field(default=False, description=TEMPORARY_MEANS)
     created_at: datetime = Field(default_factory=now)
 
 
@@ -66,7 +80,12 @@ def get_dataset(project: Workspace, dataset_id: str, version: Version = None) ->
 
 
 def store_dataset(
-    project: Workspace, name: str, reading: Reading[Item], source: Source | None = None
+    project: Workspace,
+    name: str,
+    reading: Reading[Item],
+    source: Source | None = None,
+    *,
+    temporary: bool = False,
 ) -> DatasetVersion:
     """Add a version to the dataset of this name, unless its latest holds the same items.
 
@@ -83,6 +102,7 @@ def store_dataset(
         sha256=written.sha256,
         source=source or source_of(reading),
         blob_id=blob_id,
+        temporary=temporary,
     )
 
     def make(latest: DatasetVersion | None) -> DatasetVersion:
@@ -94,6 +114,10 @@ def store_dataset(
     stored = DATASETS.of(project).add(dataset_id, make)
     if stored.blob_id != blob_id:
         project.blobs.delete(key)
+    if stored.temporary and not temporary:
+        return DATASETS.of(project).amend(
+            dataset_id, stored.version, lambda kept: setattr(kept, "temporary", False)
+        )
     return stored
 
 

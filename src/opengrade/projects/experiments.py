@@ -30,7 +30,7 @@ class NewExperiment(Request):
     temporary: bool = Field(
         default=False,
         description="Deleting its last run deletes it too, with its outputs and with its version "
-        "of the dataset, if nothing else uses that.",
+        "of the dataset, if that is temporary too and nothing else uses it.",
     )
     metrics_set_id: Id | None = None
     metrics_set_version: PositiveInt | None = Field(default=None, description="Default: latest.")

@@ -11,7 +11,7 @@ from opengrade.core.identity import Id, Name, Request, new_id
 from opengrade.core.ports import Presigned
 from opengrade.core.workspace import Workspace
 from opengrade.datasets import ReadOptions, read_dataset, read_outputs
-from opengrade.projects.datasets import DatasetVersion, Source, store_dataset
+from opengrade.projects.datasets import TEMPORARY_MEANS, DatasetVersion, Source, store_dataset
 from opengrade.projects.experiments import OutputBatch, store_outputs
 
 
@@ -30,6 +30,7 @@ class Import(Request):
 
 class DatasetImport(Import):
     name: Name
+    temporary: bool = Field(default=False, description=TEMPORARY_MEANS)
 
 
 def create_upload(project: Workspace) -> Upload:
@@ -44,7 +45,9 @@ def import_dataset(project: Workspace, request: DatasetImport) -> DatasetVersion
     """Read an upload as a dataset. The task's result is the dataset version."""
     with opened_upload(project, request.upload_id) as stream:
         reading = read_dataset(stream, request.options, name=request.file_name)
-        return store_dataset(project, request.name, reading, request.source)
+        return store_dataset(
+            project, request.name, reading, request.source, temporary=request.temporary
+        )
 
 
 def import_outputs(

@@ -46,6 +46,12 @@ def junit(review: RunReport, worst: Sequence[ItemDetail] = ()) -> str:
             SubElement(case, tag, message=message, type=finding.rule).text = message
         told = "\n".join([message, *_failures(finding, worst)])
         SubElement(case, "system-out").text = visible(told)
+    if gaps := wording.unchecked(run):
+        told = "\n".join(f"Not checked: {gap}" for gap in gaps)
+        # Most CI systems show a test's output, and not the suite's.
+        for output in (*suite.iter("system-out"),)[:1]:
+            output.text = f"{output.text}\n{visible(told)}"
+        SubElement(suite, "system-out").text = visible(told)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 

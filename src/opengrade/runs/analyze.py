@@ -30,7 +30,7 @@ MAX_GROUPS = 100
 MAX_GROUP_CELLS = 2000
 MAX_FLIPS = 1000
 # Raised whenever the same runs would give another analysis, so that a kept one is made again.
-METHOD = 2
+METHOD = 3
 
 
 class _Row(NamedTuple):
@@ -213,6 +213,11 @@ class _Pass:
             only_in_candidate=run.items - paired,
             only_in_baseline=baseline.items - paired,
             metrics=dict(zip(self._shared, map(Pairs.difference, self._whole.pairs), strict=True)),
+            lost_metrics=[
+                name
+                for name, stats in baseline.metrics.items()
+                if stats.scored and name not in run.names
+            ],
             mismatches=list(mismatches(run, baseline)),
             notes=[],
         )

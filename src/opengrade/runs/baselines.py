@@ -9,9 +9,17 @@ from opengrade.core.errors import ConflictError, NotFoundError
 from opengrade.core.identity import Name, Request, new_id
 from opengrade.core.records import Page
 from opengrade.core.workspace import Workspace
-from opengrade.gate.drops import regression
+from opengrade.gate.drops import DROP, regression
 from opengrade.runs.control import get_run, runs_called
-from opengrade.runs.run import HOLD_MEANS, AcceptedBaseline, Run, accepted, stored_run
+from opengrade.runs.run import (
+    HOLD_MEANS,
+    RUNS,
+    AcceptedBaseline,
+    Regression,
+    Run,
+    accepted,
+    stored_run,
+)
 
 # The code of the warning that says why a name is not its newest run.
 NOT_NEWEST = "baseline_not_newest"
@@ -32,7 +40,27 @@ def unfit(run: Run) -> str | None:
     """Says why a finished run does not become the next baseline by itself."""
     if run.stop_reason or run.gate is None:
         return "did not run to its end"
-    return regression(run.gate) if run.options.baseline else None
+    if run.regression:
+        return run.regression.reason
+    return regression(run.gate, run.comparison) if run.options.baseline else None
+
+
+def record_regression(project: Workspace, gated: Run) -> None:
+    """Keeps what a later gate found, so that a repeat of the run is not compared with it.
+
+    Only a gate after a retry withdraws it, as a laxer policy proves nothing.
+    """
+    assert gated.gate
+    reason = regression(gated.gate, gated.comparison)
+    has_drop = any(each.rule == DROP for each in gated.gate.findings)
+
+    def record(stored: Run) -> None:
+        if reason:
+            stored.regression = Regression(reason=reason, generation=gated.generation)
+        elif has_drop and stored.regression and stored.regression.generation < gated.generation:
+            stored.regression = None
+
+    RUNS.of(project).update(gated.id, record)
 
 
 def choose_baseline(project: Workspace, reference: str, candidate_id: str | None = None) -> Chosen:

@@ -105,7 +105,7 @@ def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
         for each in analysis.groupings
         if not each.found
     ]
-    run.gate = decide(run.scorecard, run.options, analysis)
+    run.gate = decide(run.scorecard, run.terms, analysis)
     return run
 
 

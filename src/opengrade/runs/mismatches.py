@@ -86,6 +86,7 @@ def fingerprint(item: Mapping[str, Any]) -> list[str]:
     turns = (item.get("context") or {}).get("history") or ()
     script = [turn.get("content") for turn in turns if turn.get("role") == "user"]
     goal = item.get("goal")  # Where a goal leads the conversation, its turns differ in every run.
+    any_reference = sample.metadata.get("any_reference") is True
     parts = [
         goal or item.get("input"),
         None if goal else script or None,
@@ -93,6 +94,7 @@ def fingerprint(item: Mapping[str, Any]) -> list[str]:
         item.get("expected_tools"),
         *(sorted(FACTS[key].read(sample) or ()) or None for key in _LISTS),
         FACTS["answerable"].read(sample) is not False,
+        str(any_reference) if isinstance(item.get("expected_output"), list) else None,
     ]
     return ["" if is_blank(part) else content_id(part, None) for part in parts]
 

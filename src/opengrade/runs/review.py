@@ -7,16 +7,21 @@ from opengrade.core.identity import Name, Record
 from opengrade.core.workspace import Workspace
 from opengrade.gate.comparison import Analysis, GroupKeys
 from opengrade.gate.decide import check_names, decide
+from opengrade.gate.drops import regression
 from opengrade.gate.policy import Terms
 from opengrade.projects.tasks import Task, submit_task
 from opengrade.runs.analyze import analyze, baseline_of, kept
-from opengrade.runs.baselines import NOT_NEWEST, choose_baseline
+from opengrade.runs.baselines import NOT_NEWEST, choose_baseline, record_regression
 from opengrade.runs.control import get_run
 from opengrade.runs.run import Run, stored_run
 
 # Both runs together. Up to here, the work fits in a request with time to spare.
 INLINE_ITEMS = 50_000
 INLINE_SHARDS = 250
+_NOT_RECORDED = (
+    "This token only reads, so the run can still become the next baseline. "
+    "Gate with a write token, or give the policy and baseline to `run`."
+)
 
 
 class ReviewRequest(Terms):
@@ -49,7 +54,9 @@ class Reviewed(Record):
 def review_run(project: Workspace, run_id: str, request: ReviewRequest) -> Reviewed:
     """Compare, group and gate a finished run, under any baseline and policy.
 
-    Nothing about the run changes. If the answer holds a task, ask again once that is done.
+    The stored verdict stays. With the `write` scope, a `policy` or `decide_again` that finds a
+    regression makes a baseline's name pass over the run. If the answer holds a task, ask again
+    once that is done.
     """
     run, baseline, note = _with_request(project, get_run(project, run_id), request)
     both = [run, baseline] if baseline else [run]
@@ -85,7 +92,8 @@ def _with_request(
     run = run.model_copy(deep=True)
     options = run.options
     options.group_by = request.group_by or options.group_by
-    options.policy = request.policy or options.policy
+    if request.decides:
+        options.policy = request.policy or run.terms.policy
     options.allow_mismatch = request.allow_mismatch or options.allow_mismatch
     if request.min_scored is not None:
         options.min_scored = request.min_scored
@@ -120,4 +128,10 @@ def _report(
     else:
         comparison = comparison or run.comparison  # The baseline may have been deleted since.
     run.comparison = comparison.brief() if comparison else None
+    is_gate = request.policy or request.decide_again
+    if is_gate and baseline and baseline.id != run.id and run.trigger != "file":
+        if project.may_write:
+            record_regression(project, run)
+        elif comparison and run.gate and regression(run.gate, comparison):
+            comparison.notes.append(_NOT_RECORDED)
     return RunReport(run=run, baseline=baseline, comparison=comparison, groupings=groupings)

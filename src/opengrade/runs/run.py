@@ -14,7 +14,7 @@ from opengrade.core.workspace import Collection, Workspace
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.gate.comparison import Cause, Comparison, GroupKeys, Scorecard
-from opengrade.gate.policy import Gate, Terms
+from opengrade.gate.policy import STATED_MEANS, Gate, Terms, without_default_allowance
 from opengrade.gate.summary import MetricStats
 from opengrade.gate.warnings import IDS_DIFFER, RunWarning
 
@@ -50,6 +50,11 @@ class RunOptions(Terms):
         return list(dict.fromkeys([*self.group_by, *filter(None, gated)]))
 
 
+class Regression(Record):
+    reason: str
+    generation: int = Field(description="The run's, when this was found.")
+
+
 class Run(Record):
     id: str = Field(default_factory=new_id)
     project_id: str
@@ -58,6 +63,9 @@ class Run(Record):
     done: int = Field(default=0, description="Items finished so far.")
     failed_items: int | None = Field(default=None, description="Those that failed any metric.")
     gate: Gate | None = None
+    regression: Regression | None = Field(
+        default=None, description="Found by a later gate. A baseline's name passes over the run."
+    )
     metrics: dict[str, MetricStats] = Field(default={})
     causes: dict[Cause, int] = Field(default={}, description="Failing items, by likely cause.")
     comparison: Comparison | None = Field(default=None, description="Without the flipped items.")
@@ -71,6 +79,7 @@ class Run(Record):
     errored: dict[str, str] = Field(default={}, description="A position for each error type.")
 
     options: RunOptions = Field(default_factory=RunOptions)
+    min_scored_stated: bool = Field(default=False, description=STATED_MEANS)
     evaluators: list[ResolvedMetric] = Field(default=[])
     metrics_set_id: str | None = None
     metrics_set_version: int | None = None
@@ -84,6 +93,9 @@ class Run(Record):
     dataset_name: str | None = None
     dataset_version: int | None = None
     dataset_sha256: str | None = None
+    spare_columns: list[str] = Field(
+        default=[], description="Of a dataset without a reference, columns that fill no field."
+    )
     application_version: str | None = None
     engine_version: str | None = None
     trigger: str = Field(default="api", description="cli, sdk, api, s3 or schedule.")
@@ -122,7 +134,16 @@ class Run(Record):
 
     @property
     def scorecard(self) -> Scorecard:
-        return Scorecard(self.metrics, self.cause_kinds, self.stop_reason, self.error)
+        spare = tuple(self.spare_columns)
+        return Scorecard(self.metrics, self.cause_kinds, self.stop_reason, self.error, spare)
+
+    @property
+    def terms(self) -> Terms:
+        """What a new verdict holds the run to."""
+        if self.min_scored_stated:
+            return self.options
+        policy = without_default_allowance(self.options.policy)
+        return self.options.model_copy(update={"policy": policy})
 
     @computed_field  # type: ignore[prop-decorator]
     @property

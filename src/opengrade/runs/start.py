@@ -139,6 +139,8 @@ def _draft(project: Workspace, experiment: Experiment, request: RunRequest) -> R
         project_id=project.id,
         items=dataset.items,
         options=options,
+        min_scored_stated=True,
+        spare_columns=dataset.source.spare_columns,
         evaluators=chosen.metrics,
         warnings=warnings,
         metrics_set_id=chosen.stored.id if chosen.stored else None,
@@ -211,7 +213,7 @@ class RunStarter(Workspace):
         if not isinstance(dataset, DatasetVersion):
             # A refusal should not wait for a long file, or leave it stored.
             self.check_run(request)
-            dataset = self.store_dataset(given.name, dataset)
+            dataset = self.store_dataset(given.name, dataset, temporary=True)
         asked = NewExperiment(
             name=given.name,
             dataset_id=dataset.id,

@@ -7,7 +7,7 @@ from typing import Any
 
 from opengrade.core.encoding import Json, plain
 from opengrade.datasets.documents import documents
-from opengrade.datasets.returned import content_of, fields_of, split_returned
+from opengrade.datasets.returned import content_of, fields_of, split_returned, whole_mark
 
 # While a task runs: the context that it has reported on the side, such as its documents.
 reported: ContextVar[Json | None] = ContextVar("opengrade_reported", default=None)
@@ -57,7 +57,7 @@ def record_of(answer: Answer, context: Json) -> Json:
     if "documents" in context:
         context = context | {"documents": documents_of(context["documents"])}
     said = output if isinstance(output, Mapping) else content_of(output)
-    return {"actual_output": said, "context": context}
+    return {"actual_output": said, "context": context | whole_mark(said)}
 
 
 def _said_by_engine(response: Any, given: Mapping[str, Any]) -> Any:

@@ -155,9 +155,15 @@ class RemoteProject(Project):
         return Page[KindInfo](**self._api.call("GET", "/evaluator-kinds")).items
 
     def store_dataset(
-        self, name: str, reading: Reading[Item], source: Source | None = None
+        self,
+        name: str,
+        reading: Reading[Item],
+        source: Source | None = None,
+        *,
+        temporary: bool = False,
     ) -> DatasetVersion:
-        return self.import_dataset(DatasetImport(name=name, **self._uploaded(reading, source)))
+        uploaded = self._uploaded(reading, source)
+        return self.import_dataset(DatasetImport(name=name, temporary=temporary, **uploaded))
 
     def store_outputs(
         self,

@@ -2,13 +2,14 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, is_dataclass
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
+from types import CodeType
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from pydantic import BaseModel
@@ -17,8 +18,9 @@ from opengrade.core.encoding import Json, digest, plain
 from opengrade.core.errors import InputError
 from opengrade.core.item import EvaluationSample, Item, sample_of
 from opengrade.core.result import EvaluationResult, fail_min, pass_, scored, skip
+from opengrade.core.text import masked
 from opengrade.core.threads import call
-from opengrade.evaluators.base import FACTS, is_blank
+from opengrade.evaluators.base import FACTS, gold_needed, is_blank
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.metrics import MetricEntry
 from opengrade.evaluators.user_loop import TimeLimit
@@ -44,15 +46,15 @@ _DEPTH = 5
 class CodeMetric(Generic[P, R]):
     """Still callable as the function that it wraps."""
 
-    def __init__(self, function: Callable[P, R], name: str | None, threshold: float | None) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str | None,
+        threshold: float | None,
+        needs_gold: Sequence[str] = (),
+    ) -> None:
         self._function = function
         self.name = name or getattr(function, "__name__", type(function).__name__)
-        self.entry = MetricEntry(
-            name=self.name,
-            kind=Computed.kind,
-            threshold=threshold,
-            config={"code_hash": code_hash(function)},
-        )
         parameters = inspect.signature(function).parameters
         self._wanted = [name for name in parameters if name in _PARAMETERS]
         self._optional = {n for n, each in parameters.items() if each.default is not each.empty}
@@ -60,6 +62,15 @@ class CodeMetric(Generic[P, R]):
             raise InputError(
                 f"the parameters of the metric {self.name} must be among {', '.join(_PARAMETERS)}"
             )
+        needed = [needs_gold] if isinstance(needs_gold, str) else list(needs_gold)
+        if "expected_output" in set(self._wanted) - self._optional:
+            needed.append("expected_output")
+        self.needs_gold = needed
+        self._gold = gold_needed(self)
+        config = {"code_hash": code_hash(function)} | ({"needs_gold": needed} if needed else {})
+        self.entry = MetricEntry(
+            name=self.name, kind=Computed.kind, threshold=threshold, config=config
+        )
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         return self._function(*arguments, **keywords)
@@ -74,8 +85,9 @@ class CodeMetric(Generic[P, R]):
 
     async def _result(self, sample: EvaluationSample) -> EvaluationResult:
         required = set(self._wanted) - self._optional
-        if "expected_output" in required and is_blank(sample.expected_output):
-            return skip("expected_output is missing", reason=FACTS["reference"].absent)
+        for read, missing in self._gold:
+            if is_blank(read(sample)):
+                return missing
         if required & {"actual_output", "output"} and is_blank(sample.actual_output):
             return NO_ANSWER
         value = await call(self._function, **{n: _PARAMETERS[n](sample) for n in self._wanted})
@@ -92,7 +104,7 @@ class CodeMetric(Generic[P, R]):
 def metric(function: Callable[P, R], /) -> CodeMetric[P, R]: ...
 @overload
 def metric(
-    *, name: str | None = None, threshold: float | None = None
+    *, name: str | None = None, threshold: float | None = None, needs_gold: Sequence[str] = ()
 ) -> Callable[[Callable[P, R]], CodeMetric[P, R]]: ...
 def metric(
     function: Callable[P, R] | None = None,
@@ -100,22 +112,24 @@ def metric(
     *,
     name: str | None = None,
     threshold: float | None = None,
+    needs_gold: Sequence[str] = (),
 ) -> CodeMetric[P, R] | Callable[[Callable[P, R]], CodeMetric[P, R]]:
     """Make a function, plain or async, a metric that runs in your process.
 
     Its parameters are filled by name: `input`, `expected_output`, `actual_output` (or `output`),
     `documents`, `context`, `metadata`, or the whole `sample`. It returns a bool, a number from 0
     to 1, an `EvaluationResult`, or None to skip the item. The threshold defaults to 0.5.
+    An item that lacks any of `needs_gold`, such as `metadata.tone`, is excused.
     """
     if function is None:
-        return lambda later: CodeMetric(later, name, threshold)
-    return CodeMetric(function, name, threshold)
+        return lambda later: CodeMetric(later, name, threshold, needs_gold)
+    return CodeMetric(function, name, threshold, needs_gold)
 
 
 def code_hash(function: Callable[..., Any]) -> str | None:
     """Covers the source, and the values bound to it: closed over, defaults, or given to `partial`.
 
-    Of the module's globals it covers the numbers and patterns that the function names.
+    Of the module's globals it covers the plain data and patterns that the function names.
     """
     described = _function(function, _DEPTH)
     return None if described is None else digest(described)[:16]
@@ -140,9 +154,9 @@ def _function(function: Any, depth: int) -> Any:
 def _bound(function: Any) -> dict[str, Any]:
     code = function.__code__
     bound = {
-        name: value
-        for name in code.co_names
-        if isinstance(value := function.__globals__.get(name), int | float | re.Pattern)
+        name: masked(value) if isinstance(value, str) else value  # A new key is no new metric.
+        for name in _names(code)
+        if (value := function.__globals__.get(name)) is not None and _is_data(value, _DEPTH)
     }
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.default is not None and parameter.default is not parameter.empty:
@@ -151,6 +165,21 @@ def _bound(function: Any) -> dict[str, Any]:
         with suppress(ValueError):  # It is not assigned yet.
             bound[name] = cell.cell_contents
     return bound
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """Includes those of its comprehensions and inner functions."""
+    yield from (name for name in code.co_names if not name.startswith("__"))
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
+
+
+def _is_data(value: Any, depth: int) -> bool:
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        members = value.items() if isinstance(value, dict) else value
+        return depth > 0 and all(_is_data(each, depth - 1) for each in members)
+    return isinstance(value, str | int | float | re.Pattern | None)
 
 
 def _value(value: Any, depth: int) -> Any:

@@ -94,7 +94,9 @@ class Trigger:
         def read() -> DatasetVersion:
             assert self._project.runtime.inbox
             with self._project.runtime.inbox.open(drop) as stream:
-                return store_dataset(self._project, name, read_dataset(stream, name=name))
+                return store_dataset(
+                    self._project, name, read_dataset(stream, name=name), temporary=True
+                )
 
         return self.input_of(name, read)
 

@@ -12,8 +12,8 @@ from opengrade.core.identity import NAME_CHARS, Id, Name, Request, new_id, now
 from opengrade.core.ports import SCHEDULED, Job
 from opengrade.core.records import Page, Records
 from opengrade.core.workspace import Workspace
-from opengrade.gate.policy import Policy
-from opengrade.live.datasets import create_trace_dataset
+from opengrade.gate.policy import STATED_MEANS, Policy, without_default_allowance
+from opengrade.live.datasets import store_traces
 from opengrade.live.traces import MAX_DATASET_TRACES, TraceSelection
 from opengrade.projects.experiments import EXPERIMENTS, Experiment, get_experiment
 from opengrade.projects.idempotency import claim
@@ -57,6 +57,7 @@ class Schedule(NewSchedule):
     id: str = Field(default_factory=new_id)
     created_at: datetime = Field(default_factory=now)
     last_run_id: str | None = None
+    min_scored_stated: bool = Field(default=False, description=STATED_MEANS)
 
 
 def create_schedule(
@@ -85,7 +86,8 @@ def create_schedule(
     # The timer first. One without a record removes itself; a record without one would never run.
     given = {"project_id": project.id, "schedule_id": schedule_id}
     project.runtime.scheduler.create(schedule_id, cadence, Job("trigger.schedule", given))
-    schedule = Schedule(**dict(asked) | {"id": schedule_id, "expression": cadence.expression})
+    own = {"id": schedule_id, "expression": cadence.expression, "min_scored_stated": True}
+    schedule = Schedule(**dict(asked) | own)
     schedule_records(project).add(schedule_id, schedule)
     return schedule
 
@@ -122,13 +124,15 @@ def fire(project: Workspace, *, schedule_id: str, due: str) -> None:
         if schedule.traffic:
             name = f"traffic {schedule.name or schedule_id}"[:NAME_CHARS].strip()
             asked = TraceSelection(name=name, hours=24, limit=schedule.traffic)
-            return trigger.input_of(name, lambda: create_trace_dataset(project, request=asked))
+            return trigger.input_of(name, lambda: store_traces(project, asked, temporary=True))
         prefix = f"{SCHEDULED}/{project.id}/{schedule.prefix}"
         newest = project.runtime.inbox and project.runtime.inbox.newest(prefix)
         if not newest:
             raise NotFoundError(f"the inbox has no file under {prefix}")
         return trigger.input_from(newest)
 
+    if not schedule.min_scored_stated:
+        schedule.policy = without_default_allowance(schedule.policy)
     trigger = Trigger(project, "schedule", [schedule_id, due])
     run_id = trigger.start(given, _request(schedule))
 

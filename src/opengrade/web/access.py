@@ -49,13 +49,10 @@ def admit(
         raise ScopeError("only the operator's admin token may do this")
     if route.scope and not caller.may(route.scope):
         raise ScopeError(f"the token lacks the scope {route.scope!r}")
-    return Call(
-        runtime,
-        event,
-        caller,
-        _project(runtime, caller, path, "dashboard" if is_page(route) else "api"),
-        signed_in,
-    )
+    project = _project(runtime, caller, path, "dashboard" if is_page(route) else "api")
+    if project:
+        project.may_write = caller.may("write")
+    return Call(runtime, event, caller, project, signed_in)
 
 
 def session_of(event: APIGatewayProxyEventV2) -> str:

@@ -1,9 +1,12 @@
 """Checks on how the application ran: time, tokens, money and tools."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
+from opengrade.core.encoding import from_json
 from opengrade.core.result import (
     TOLERANCE,
     EvaluationResult,
@@ -78,12 +81,22 @@ _ERRORS = ("error", "is_error", "isError", "exception")
 _OUTPUTS = ("output", "result", "response", "content")
 
 
+_FAILED = {"error", "failed", "failure", "denied", "timeout"}
+_SAYS_ERROR = re.compile(r"\s*\w{0,40}(error|exception):", re.IGNORECASE)
+
+
 def _reports_failure(report: Any) -> bool:
+    if isinstance(report, str):
+        if not report.lstrip().startswith("{"):
+            return bool(_SAYS_ERROR.match(report))
+        with suppress(ValueError):
+            report = from_json(report)
     if not isinstance(report, dict):
         return False
     flags = [str(report.get(key)).strip().lower() for key in ("success", "ok")]
     errors = [str(report.get(key) or False).strip().lower() for key in _ERRORS]
-    return "false" in flags or any(each != "false" for each in errors)
+    failed = str(report.get("status")).strip().lower() in _FAILED
+    return failed or "false" in flags or any(each != "false" for each in errors)
 
 
 def _succeeded(call: Any) -> bool | None:
@@ -102,6 +115,8 @@ class ToolCallSuccess(Check[Called]):
 
     A call failed if it or its result has an `error`, a true `is_error` or `isError`, or a false
     `success` or `ok`; or if its `status` is not `ok`, `success`, `succeeded` or `completed`.
+    So did one whose result, which may be JSON text, has a `status` such as `error` or `failed`,
+    or begins as in `Error:`.
     With none of these, an `output` or `result` means success. If none failed but one does not
     say how it ended, the item is skipped.
     """

@@ -35,13 +35,30 @@ def _comparable(text: str, case_sensitive: bool) -> str:
     return text if case_sensitive else normalize("NFC", text.casefold())
 
 
+_NUMBER = re.compile(
+    r"""(?P<date>(?<![\d.])\d\d?\.\d\d?\.\d{4}(?![.,]?\d))
+    | (?P<minus>(?<![\w)%-])[-−])? (?P<currency>[$€£¥]?)
+      (?P<digits>(?:\d{1,3}(?:[ \u00a0\u202f]\d{3}(?!\d))+ | (?:(?<![\w.])\.)?\d+) (?:[.,]\d+)*)""",
+    re.VERBOSE,
+)
+_DECIMALS = re.compile(r"(\d*|[\d,]*(?=\.))([.,])(\d+)")
+
+
+def _fenced(number: re.Match[str]) -> str:
+    """Returns the number in one spelling, between marks that keep it from matching in part."""
+    if number["date"]:
+        return ".".join(f"\x02{part}\x03" for part in number["date"].split("."))
+    digits = "".join(number["digits"].split())
+    parts = _DECIMALS.fullmatch(digits)
+    if parts and len(parts[3]) != 3:  # Three digits may be thousands.
+        digits = f"{parts[1] or 0}{parts[2]}{parts[3].rstrip('0')}".rstrip(".,")
+    return f"{number['currency']}\x02{'-' * bool(number['minus'])}{digits}\x03"
+
+
 def _holds(text: str, wanted: str) -> bool:
-    """A number is not found inside another, so neither 17 nor 7.5 holds 7."""
-    if wanted not in text:
-        return False
-    before = r"(?<!\d)(?<!\d[.,])(?<!(?<!\S)[-−.])" if wanted[0].isdecimal() else ""
-    after = r"(?:\.00?)?(?![.,]?\d)" if wanted[-1].isdecimal() else ""
-    return not (before or after) or bool(re.search(before + re.escape(wanted) + after, text))
+    """Numbers match whole and by value, so neither 17 nor -7 holds 7, and 7.00 does."""
+    fenced, numbers = _NUMBER.subn(_fenced, wanted)
+    return fenced in _NUMBER.sub(_fenced, text) if numbers else wanted in text
 
 
 class ExactMatch(Check[Values]):
@@ -74,7 +91,7 @@ class ExactMatch(Check[Values]):
 class Contains(Check[Answer]):
     """Whether the answer contains the reference or, if it is set, `value`.
 
-    A number does not match inside another: "17 days" does not contain "7".
+    A number matches whole and by value: "17" and "-7" do not contain "7", and "7.00" does.
     """
 
     kind = "contains"

@@ -59,7 +59,7 @@ class Sourced(Answered, frozen=True, kw_only=True):
 
 
 class Referenced(Answered, frozen=True, kw_only=True):
-    references: tuple[str, ...]
+    right_answers: tuple[str, ...]
 
 
 class Groundedness(ClaimsJudge[Sourced]):
@@ -139,7 +139,8 @@ class Correctness(ClaimsJudge[Referenced]):
 
     Recall is the share of the reference's claims that the answer covers, and precision the share
     of the answer's claims that the reference supports. Any contradiction scores 0. Of several
-    acceptable references, the best match counts.
+    acceptable references, the best match counts. An item that is labelled unanswerable needs no
+    reference: any answer that does not decline scores 0.
     """
 
     kind = "correctness"
@@ -162,8 +163,10 @@ class Correctness(ClaimsJudge[Referenced]):
     async def score(self, case: Referenced, ask: Ask) -> EvaluationResult:
         if await rightly_declines(case, case.answer, ask):
             return unanswerable()
+        if not case.right_answers:
+            return _should_decline()
         results = []
-        for reference in case.references:
+        for reference in case.right_answers:
             results.append(await self._against(reference, case, ask))
             if results[-1].score == 1:
                 break
@@ -177,7 +180,7 @@ class Correctness(ClaimsJudge[Referenced]):
         wanted, gold_cut = self.limited(extracted[0]["claims"])
         made, answer_cut = self.limited(extracted[1]["claims"] if self.scoring == "f1" else [])
         if not wanted and case.answerable is False:
-            return fail_min("it answers a question that the dataset labels unanswerable")
+            return _should_decline()
         if not wanted:
             return no_gold_claims()
         if self.scoring == "f1" and not made:
@@ -208,6 +211,10 @@ class Correctness(ClaimsJudge[Referenced]):
             claims_truncated=gold_cut or answer_cut,
             **counts,
         )
+
+
+def _should_decline() -> EvaluationResult:
+    return fail_min("it answers a question that the dataset labels unanswerable")
 
 
 def no_gold_claims() -> EvaluationResult:

@@ -58,6 +58,12 @@ _SPELLED_OUT = (
 _APOLOGY = re.compile(r"^(i am sorry|sorry|i apologi[sz]e|unfortunately|mi dispiace)\W*(but|ma)?")
 # What may stand beside a refusal phrase without stating anything.
 _FILLER = re.compile(r"(?:\W|\b(?:with|to|that|this|it|you|the|answer|question|information)\b)*")
+# A turn to something else than an offer of other help.
+_GOES_ON = re.compile(
+    r"(?:[,;.:–—] ?(?:however|though|although|ma|però|tuttavia)|\bbut)\b,? "
+    r"(?!please|feel free|let me know|(?:i|you|we) (?:can|could|may|might|would|am happy)\b"
+    r"(?! (?:guess|say|tell))|i (?:suggest|recommend)|try |ask |contact |posso|puoi)\w"
+)
 
 
 def _normal(text: str) -> str:
@@ -77,9 +83,12 @@ def _matcher(phrases: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def refusal_phrase(text: str, phrases: Sequence[str] = PHRASES) -> str | None:
-    """The first phrase in the text, as whole words, whatever its case and contractions."""
-    match = _matcher(tuple(phrases)).search(_normal(text))
-    return match[0] if match else None
+    """The first phrase in the text, as whole words, whatever its case and contractions.
+
+    One that is taken back, as in "I don't know, but it is 5", counts for nothing.
+    """
+    found = list(_matcher(tuple(phrases)).finditer(said := _normal(text)))
+    return found[0][0] if found and not _GOES_ON.search(said, found[-1].end()) else None
 
 
 async def rightly_declines(case: Asked, answer: str, ask: Ask) -> bool:

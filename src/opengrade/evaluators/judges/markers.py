@@ -27,6 +27,8 @@ _RANGE = re.compile(r"([0-9]{1,3})\s*[-–]\s*([0-9]{1,3})")
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _WORD = re.compile(r"[A-Za-z_][\w.]*$", re.ASCII)
 _IDENTIFIER = re.compile(r".*_.*|[a-z]{2,}[A-Z]\w*|[a-z]\w+\.[a-z]\w+|[a-z]|arr|args|argv|lst|nums")
+# At a sentence's end, `items[1]` has the form of `days[1]`, so these alone show no habit of citing.
+_COLLECTIONS = frozenset({"items", "array", "elems"})
 _CLOSES = re.compile(r"[*_]*(?:[.,;:!?)](?!\w)| ?[\[［【]|\s*$|[ \t]*\n)")
 
 _FEW_WORDS = r"[^\W\d_]{1,20}(?: [^\W\d_]{1,20}){0,2}"
@@ -167,7 +169,11 @@ def _own(text: str, pattern: str, shelf: Shelf) -> Iterator[tuple[int, int, list
 def _usual(text: str, shelf: Shelf) -> Iterator[tuple[int, int, list[str]]]:
     link_ends = -1
     brackets = [(match, _word_before(text, match.start())) for match in _BRACKETS.finditer(text)]
-    joins_citations = any(word and _CLOSES.match(text, match.end()) for match, word in brackets)
+    indexed = _COLLECTIONS | {word for match, word in brackets if match[1] in ("0", "-1", "i")}
+    joins_citations = any(
+        word and word not in indexed and _CLOSES.match(text, match.end())
+        for match, word in brackets
+    )
     for match, word in brackets:
         start, end = match.span()
         inside = (match[1] or match[2]).strip()

@@ -56,10 +56,12 @@ class Refusal(Judge[Any]):
 
     `metadata.outcome` is `correct_answer`, `correct_refusal`, `over_refusal` or `missed_refusal`.
     `auto` takes answerability from the dataset's label, else the reference, else the documents,
-    where an empty list means unanswerable. `phrases` cannot read documents beyond that.
+    where an empty list means unanswerable. `phrases` cannot read documents beyond that, and
+    takes "I don't know, but..." for an answer unless it goes on to offer other help.
     """
 
     kind = "refusal"
+    version = 2
     threshold = 1.0
     binary = True
     calls = "1; 0 with `phrases`"

@@ -170,6 +170,12 @@ def test_the_config_hash_covers_defaults():
         *(("7", text, "FAIL") for text in ("17 days", "70", "7.5", "0.7", "7,000", "it is -7")),
         *(("7", text, "PASS") for text in ("It is 7.", "17 or 7, then", "$7.00", "5-7", "共7天")),
         ("7 days", "17 days", "FAIL"),
+        *(("5", text, "FAIL") for text in ("(-5)", "x=-5", "-$5", ".5", "5 000")),
+        ("500", "1 500", "FAIL"),
+        ("2024", "12.03.2024", "PASS"),
+        ("19.9", "19.90", "PASS"),
+        ("10", "10.0 km", "PASS"),
+        ("1", "10.0 km", "FAIL"),
     ],
 )
 def test_a_number_does_not_match_inside_another(wanted, text, label):
@@ -215,3 +221,15 @@ def test_a_keyword_that_would_check_nothing_is_refused(schema):
 )
 def test_other_ways_in_which_a_tool_says_how_it_ended(call, score):
     assert result("tool_call_success", {}, context(tool_calls=[call])).score == score
+
+
+@pytest.mark.parametrize(
+    ("output", "label"),
+    [
+        *((each, "FAIL") for each in ({"status": "error"}, '{"error": "denied"}', "Error: 500")),
+        *((each, "PASS") for each in ({"status": "shipped"}, "{no json", "No error: all is well")),
+    ],
+)
+def test_a_tool_may_report_its_failure_in_its_output(output, label):
+    item = {"id": "1", "input": "?", "context": {"tool_calls": [{"output": output}]}}
+    assert result("tool_call_success", {}, item).label == label

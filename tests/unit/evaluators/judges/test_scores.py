@@ -226,6 +226,9 @@ def test_refusal_sources_and_checks(bench):
     [
         ("I DON’T   know.", None, True),
         ("Mi dispiace, non lo so.", None, True),
+        ("I don't know, but it is probably 14 days.", None, False),
+        ("Sorry, but I don't know, but you can ask support.", None, True),
+        ("I don't know. But I cannot help either.", None, True),
         ("Non lo sopporto.", None, False),
         ("I don't know.", ["keine Ahnung"], False),
         ("抱歉，我不知道答案。", ["不知道"], True),
