@@ -1,90 +1,48 @@
 """Score RAG and LLM applications, and decide whether a release may ship."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from opengrade.shipped import __version__ as __version__
 
 if TYPE_CHECKING:
-    from opengrade.core.errors import OpengradeError
-    from opengrade.sdk.answers import Answer
-    from opengrade.sdk.code_metrics import metric
-    from opengrade.sdk.evaluating import (
-        aevaluate,
-        aevaluate_retrieval,
-        evaluate,
-        evaluate_retrieval,
-    )
-    from opengrade.sdk.evaluation import Evaluation
-    from opengrade.sdk.llm_judge import LlmJudge
-    from opengrade.sdk.stored import (
-        delete_dataset,
-        download_dataset,
-        list_baselines,
-        list_datasets,
-        set_baseline,
-        unset_baseline,
-    )
-    from opengrade.sdk.tracing import (
-        flush_traces,
-        output_of,
-        set_retrieval_documents,
-        trace,
-        tracer_provider,
-    )
-
-
-__all__ = [
-    "Answer",
-    "Evaluation",
-    "LlmJudge",
-    "OpengradeError",
-    "aevaluate",
-    "aevaluate_retrieval",
-    "delete_dataset",
-    "download_dataset",
-    "evaluate",
-    "evaluate_retrieval",
-    "flush_traces",
-    "list_baselines",
-    "list_datasets",
-    "metric",
-    "output_of",
-    "set_baseline",
-    "set_retrieval_documents",
-    "trace",
-    "tracer_provider",
-    "unset_baseline",
-]
-
-_HOMES = {
-    "Answer": "sdk.answers",
-    "Evaluation": "sdk.evaluation",
-    "LlmJudge": "sdk.llm_judge",
-    "OpengradeError": "core.errors",
-    "aevaluate": "sdk.evaluating",
-    "aevaluate_retrieval": "sdk.evaluating",
-    "delete_dataset": "sdk.stored",
-    "download_dataset": "sdk.stored",
-    "evaluate": "sdk.evaluating",
-    "evaluate_retrieval": "sdk.evaluating",
-    "flush_traces": "sdk.tracing",
-    "list_baselines": "sdk.stored",
-    "set_baseline": "sdk.stored",
-    "unset_baseline": "sdk.stored",
-    "list_datasets": "sdk.stored",
-    "metric": "sdk.code_metrics",
-    "output_of": "sdk.tracing",
-    "set_retrieval_documents": "sdk.tracing",
-    "trace": "sdk.tracing",
-    "tracer_provider": "sdk.tracing",
-}
-
-if not TYPE_CHECKING:
+    from opengrade.core.errors import OpengradeError as OpengradeError
+    from opengrade.sdk.answers import Answer as Answer
+    from opengrade.sdk.code_metrics import metric as metric
+    from opengrade.sdk.evaluating import aevaluate as aevaluate
+    from opengrade.sdk.evaluating import aevaluate_retrieval as aevaluate_retrieval
+    from opengrade.sdk.evaluating import evaluate as evaluate
+    from opengrade.sdk.evaluating import evaluate_retrieval as evaluate_retrieval
+    from opengrade.sdk.evaluation import Evaluation as Evaluation
+    from opengrade.sdk.llm_judge import LlmJudge as LlmJudge
+    from opengrade.sdk.stored import delete_dataset as delete_dataset
+    from opengrade.sdk.stored import download_dataset as download_dataset
+    from opengrade.sdk.stored import list_baselines as list_baselines
+    from opengrade.sdk.stored import list_datasets as list_datasets
+    from opengrade.sdk.stored import set_baseline as set_baseline
+    from opengrade.sdk.stored import unset_baseline as unset_baseline
+    from opengrade.sdk.tracing import flush_traces as flush_traces
+    from opengrade.sdk.tracing import output_of as output_of
+    from opengrade.sdk.tracing import set_retrieval_documents as set_retrieval_documents
+    from opengrade.sdk.tracing import trace as trace
+    from opengrade.sdk.tracing import tracer_provider as tracer_provider
+else:
+    _NAMES = {
+        "core.errors": "OpengradeError",
+        "sdk.answers": "Answer",
+        "sdk.code_metrics": "metric",
+        "sdk.evaluating": "aevaluate aevaluate_retrieval evaluate evaluate_retrieval",
+        "sdk.evaluation": "Evaluation",
+        "sdk.llm_judge": "LlmJudge",
+        "sdk.stored": "delete_dataset download_dataset list_baselines "
+        "list_datasets set_baseline unset_baseline",
+        "sdk.tracing": "flush_traces output_of set_retrieval_documents trace tracer_provider",
+    }
+    _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
         """Each name loads on first use, so that importing the package costs nothing."""
-        from importlib import import_module
-
         if name not in _HOMES:
             raise AttributeError(f"module 'opengrade' has no attribute {name!r}")
         globals()[name] = value = getattr(import_module(f"opengrade.{_HOMES[name]}"), name)

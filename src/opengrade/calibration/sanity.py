@@ -6,11 +6,11 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, TypeAdapter, model_validator
 
 from opengrade.calibration.trial import Progress, judges_of, try_out
 from opengrade.core.encoding import Json, from_json
-from opengrade.core.errors import ErrorType, InputError, explain
+from opengrade.core.errors import ErrorType, InputError, validating
 from opengrade.core.identity import Share
 from opengrade.core.item import Item
 from opengrade.core.result import ERROR, SKIPPED, TOLERANCE, Result
@@ -163,10 +163,8 @@ def load_thresholds(path: Path | None) -> dict[str, dict[str, Bounds]]:
     if path is None:
         with as_file(files("opengrade.calibration") / "thresholds.yaml") as shipped:
             return load_thresholds(shipped)
-    try:
+    with validating(f"{path}"):
         thresholds = TypeAdapter(dict[str, dict[str, Bounds]]).validate_python(load_document(path))
-    except ValidationError as problem:
-        raise InputError(f"{path}: {explain(problem)}") from None
     _require(f"{path}: variant", list(thresholds), list(VARIANTS))
     named = [kind for bounds in thresholds.values() for kind in bounds]
     _require(f"{path}: judge", named, [judge.kind for judge in JUDGES])

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -14,7 +15,8 @@ from opengrade.cli.report_files import ReportFiles
 from opengrade.cli.reviewing import baselines
 from opengrade.cli.serving import sandbox
 from opengrade.cli.streams import safe_output
-from opengrade.core.text import printable
+from opengrade.core.errors import OpengradeError, explain
+from opengrade.core.text import masked, printable
 from opengrade.shipped import __version__
 
 COULD_NOT_EVALUATE = 2
@@ -89,12 +91,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _report(problem: Exception) -> str:
     """Prints the failure, and returns what a report file may say of it."""
-    import traceback
-
     from pydantic import ValidationError
-
-    from opengrade.core.errors import OpengradeError, explain
-    from opengrade.core.text import masked
 
     if isinstance(problem, OpengradeError | OSError | ValidationError):
         message = explain(problem) if isinstance(problem, ValidationError) else str(problem)

@@ -1,4 +1,4 @@
-"""Commands that manage stored datasets."""
+"""Commands for datasets: the files that users have, and the stored ones."""
 
 import shlex
 import shutil
@@ -12,18 +12,12 @@ import typer
 
 from opengrade.cli.options import (
     AsJson,
-    Columns,
-    Decimal,
-    DocumentSeparator,
-    Encoding,
-    InputFormat,
-    ListSeparator,
     Qrels,
-    Sheet,
     print_hints,
     print_mapping,
-    read_options,
+    reads_file,
 )
+from opengrade.core.errors import InputError
 from opengrade.core.text import clipped, printable
 from opengrade.shipped import ROOT
 
@@ -31,7 +25,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from opengrade.core.item import Item
-    from opengrade.datasets import Reading
+    from opengrade.datasets import Reading, ReadOptions
 
 
 app = typer.Typer(no_args_is_help=True, help="List, download and delete stored datasets.")
@@ -46,7 +40,7 @@ Dataset = Annotated[
     str, typer.Argument(metavar="FILE", help="A dataset file, or - for standard input.")
 ]
 
-FILES = ("support.jsonl", "metrics.yaml", "policy.yaml")
+EXAMPLE_FILES = ("support.jsonl", "metrics.yaml", "policy.yaml")
 
 
 @app.command("list")
@@ -55,16 +49,16 @@ def list_datasets(as_json: AsJson = False) -> None:
     from rich.table import Table
 
     from opengrade.cli import terminal
-    from opengrade.sdk import stored as stored_datasets
+    from opengrade.sdk import stored
 
-    found = stored_datasets.list_datasets()
+    found = stored.list_datasets()
     if as_json:
         terminal.print_json(found)
         return
     table = Table("Name", "Version", "Items", "Stored", "Id", box=None, pad_edge=False)
     for each in found:
-        stored = f"{each.created_at.astimezone():%Y-%m-%d %H:%M}"
-        table.add_row(printable(each.name), str(each.version), f"{each.items:,}", stored, each.id)
+        when = f"{each.created_at.astimezone():%Y-%m-%d %H:%M}"
+        table.add_row(printable(each.name), str(each.version), f"{each.items:,}", when, each.id)
     terminal.output().print(table if found else "No datasets are stored.")
 
 
@@ -80,7 +74,6 @@ def download(
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
 ) -> None:
     """Write a dataset to a file."""
-    from opengrade.core.errors import InputError
     from opengrade.sdk.stored import download_dataset
 
     if output.exists() and not force:
@@ -103,19 +96,15 @@ def delete(
     typer.echo(f"Deleted the dataset {printable(dataset)}.\n{CACHE_NOTE}")
 
 
+@reads_file
 def inspect(
     file: Dataset,
     metrics: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A metrics file, in place of the defaults.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
-    column: Columns = None,
-    input_format: InputFormat = None,
-    encoding: Encoding = None,
-    document_separator: DocumentSeparator = None,
-    list_separator: ListSeparator = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    *,
+    options: "ReadOptions",
     qrels: Qrels = None,
 ) -> None:
     """Show how a file is read, and which metrics apply. It scores nothing."""
@@ -125,9 +114,6 @@ def inspect(
     from opengrade.datasets import read_dataset
     from opengrade.runs.preview import applicable
 
-    options = read_options(
-        column, input_format, encoding, document_separator, list_separator, decimal, sheet
-    )
     reading = read_dataset(file, options, qrels=qrels)
     findings: dict[str, Any] = {"items": 0}
 
@@ -148,6 +134,7 @@ def inspect(
         _print_findings(Console(highlight=False, markup=False, emoji=False), reading, findings)
 
 
+@reads_file
 def convert(
     file: Dataset,
     target: Annotated[
@@ -158,19 +145,13 @@ def convert(
         typer.Option("--format", help="jsonl, csv or xlsx, if the target's name does not say."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the target.")] = False,
-    column: Columns = None,
-    input_format: InputFormat = None,
-    encoding: Encoding = None,
-    document_separator: DocumentSeparator = None,
-    list_separator: ListSeparator = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    *,
+    options: "ReadOptions",
     qrels: Qrels = None,
 ) -> None:
     """Write a dataset in opengrade's shape, as JSONL, CSV or XLSX."""
     from rich.console import Console
 
-    from opengrade.core.errors import InputError
     from opengrade.datasets import read_dataset
     from opengrade.datasets.export import FORMATS, write_dataset
 
@@ -180,9 +161,6 @@ def convert(
         raise InputError(f"{target}: choose --format from {', '.join(FORMATS)}")
     if path and path.exists() and not force:
         raise InputError(f"{target} exists; pass --force to replace it")
-    options = read_options(
-        column, input_format, encoding, document_separator, list_separator, decimal, sheet
-    )
     reading = read_dataset(file, options, qrels=qrels)
     # Nothing reaches the target until every row has been read.
     try:
@@ -250,13 +228,11 @@ def init(
     folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("eval"),
 ) -> None:
     """Write an example dataset, metrics file and policy."""
-    from opengrade.core.errors import InputError
-
-    if taken := [str(folder / name) for name in FILES if (folder / name).exists()]:
+    if taken := [str(folder / name) for name in EXAMPLE_FILES if (folder / name).exists()]:
         raise InputError(f"{', '.join(taken)} would be overwritten; name another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    for name in FILES:
+    for name in EXAMPLE_FILES:
         (folder / name).write_bytes((ROOT / "examples" / name).read_bytes())
-    dataset, metrics, policy = (shlex.quote(str(folder / name)) for name in FILES)
+    dataset, metrics, policy = (shlex.quote(str(folder / name)) for name in EXAMPLE_FILES)
     typer.echo(f"Wrote an example to {folder}. Score it with:\n")
     typer.echo(f"  opengrade run {dataset} --metrics {metrics} --policy {policy}")

@@ -7,9 +7,11 @@ from typing import Annotated
 
 import typer
 
+from opengrade.cli.connecting import open_project
 from opengrade.cli.datasets import CACHE_NOTE
 from opengrade.cli.options import AsJson, RunReference
 from opengrade.cli.reviewing import GroupBy
+from opengrade.core.errors import InputError
 
 
 class Format(StrEnum):
@@ -32,18 +34,16 @@ def runs(
     """List runs, newest first."""
     from opengrade.cli import terminal
     from opengrade.core.records import every
-    from opengrade.sdk.connect import connect
 
-    terminal.print_runs(list(islice(every(connect("cli").list_runs), limit)), as_json)
+    terminal.print_runs(list(islice(every(open_project().list_runs), limit)), as_json)
 
 
 def show(run: RunReference, group_by: GroupBy = None, as_json: AsJson = False) -> None:
     """Show a run's summary. It waits for the run to end, and exits with its verdict."""
     from opengrade.cli import terminal
     from opengrade.runs.review import ReviewRequest
-    from opengrade.sdk.connect import connect
 
-    project = connect("cli")
+    project = open_project()
     finished = terminal.follow(project, project.find_run(run), own=False)
     review = project.report(finished.id, ReviewRequest(group_by=group_by or []))
     terminal.conclude_review(project, review, as_json)
@@ -60,14 +60,12 @@ def results(
     ] = None,
 ) -> None:
     """Print one line for each item and metric."""
-    from opengrade.core.errors import InputError
     from opengrade.core.records import every
     from opengrade.datasets.export import write_results
-    from opengrade.sdk.connect import connect
 
     if form == Format.XLSX and sys.stdout.isatty():
         raise InputError("a workbook cannot be shown here; add > results.xlsx")
-    project = connect("cli")
+    project = open_project()
     found = project.find_run(run)
     if not found.finished:
         typer.echo(f"Run {found.id} has not finished, so these are not all its results.", err=True)
@@ -80,9 +78,7 @@ def results(
 
 def delete(run: RunReference) -> None:
     """Delete a run, and the data that only it uses."""
-    from opengrade.sdk.connect import connect
-
-    project = connect("cli")
+    project = open_project()
     found = project.find_run(run)
     project.delete_run(found.id)
     typer.echo(f"Deleted run {found.id}.")

@@ -1,24 +1,23 @@
 """`opengrade judge`: find out whether a judge model can be trusted."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from opengrade.cli.connecting import open_project
 from opengrade.cli.options import (
     AsJson,
-    Columns,
-    Decimal,
-    DocumentSeparator,
-    Encoding,
-    InputFormat,
-    ListSeparator,
     MaxCalls,
     MaxCost,
-    Sheet,
-    read_options,
+    reads_file,
 )
+from opengrade.core.errors import validating
+
+if TYPE_CHECKING:
+    from opengrade.datasets import ReadOptions
 
 app = typer.Typer(help="Test a judge model, and look after its cache.", no_args_is_help=True)
 
@@ -74,15 +73,16 @@ def sanity(
     from opengrade.calibration import sanity as service
     from opengrade.cli import judge_output as output
     from opengrade.hosts.local.wiring import local_runtime
+    from opengrade.sdk.progress import progress
 
-    with output.progress() as progress:
+    with progress("Judging", show=sys.stderr.isatty()) as advance:
         found = service.sanity(
             local_runtime(),
             method=method.value,
             variants=_names(variants),
             kinds=_names(metric),
             thresholds=thresholds,
-            progress=progress,
+            progress=advance,
         )
     output.print_faults(found.errors)
     if as_json:
@@ -93,6 +93,7 @@ def sanity(
 
 
 @app.command()
+@reads_file
 def calibrate(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A dataset with a label per item.")],
     metric: Annotated[
@@ -128,34 +129,22 @@ def calibrate(
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     as_json: AsJson = False,
-    column: Columns = None,
-    input_format: InputFormat = None,
-    encoding: Encoding = None,
-    document_separator: DocumentSeparator = None,
-    list_separator: ListSeparator = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    *,
+    options: "ReadOptions",
 ) -> None:
     """Measure a judge against labels. Exits 2 if items failed, or too few were scored."""
-    from pydantic import ValidationError
 
     from opengrade.calibration import calibrate as service
-    from opengrade.calibration.calibrate import entry_of
     from opengrade.cli import judge_output as output
-    from opengrade.core.errors import InputError, explain
     from opengrade.core.usage import Budget
     from opengrade.datasets import read_dataset
     from opengrade.hosts.local.wiring import local_runtime
+    from opengrade.sdk.progress import progress
 
-    try:
+    with validating():
         budget = Budget(max_calls=max_calls, max_cost=max_cost)
-        entry = entry_of(metric, metrics, method, threshold)
-    except ValidationError as problem:
-        raise InputError(explain(problem)) from None
-    options = read_options(
-        column, input_format, encoding, document_separator, list_separator, decimal, sheet
-    )
-    with output.progress() as progress:
+        entry = service.entry_of(metric, metrics, method, threshold)
+    with progress("Judging", show=sys.stderr.isatty()) as advance:
         found = service.calibrate(
             local_runtime(),
             read_dataset(file, options),
@@ -166,7 +155,7 @@ def calibrate(
             repeats=repeats,
             use_cache=not no_cache,
             budget=budget,
-            progress=progress,
+            progress=advance,
         )
     if as_json:
         output.print_json(found)
@@ -181,9 +170,8 @@ def prompts(
 ) -> None:
     """Print the prompts and schemas behind a result, as JSON."""
     from opengrade.cli import judge_output as output
-    from opengrade.sdk.connect import connect
 
-    output.print_json(connect("cli").get_prompts(version))
+    output.print_json(open_project().get_prompts(version))
 
 
 @app.command("clear-cache")
@@ -193,7 +181,5 @@ def clear_cache(
     ] = False,
 ) -> None:
     """Forget the project's cached judge replies."""
-    from opengrade.sdk.connect import connect
-
-    connect("cli").clear_cache(gold=gold)
+    open_project().clear_cache(gold=gold)
     typer.echo("Cleared the cache." if gold else "Cleared the cache, apart from gold claims.")

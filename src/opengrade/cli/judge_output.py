@@ -1,19 +1,16 @@
 """What the `judge` commands print."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import typer
 from rich import box
-from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
 from opengrade.calibration.smoke import EXPECTED, Smoke
-from opengrade.calibration.trial import Progress
 from opengrade.cli import terminal
 from opengrade.core.encoding import plain, to_json
 from opengrade.core.result import ERROR, LABELS
@@ -31,14 +28,6 @@ _CONCLUSIONS = {
     "fail": "is not fit to judge. Use a stronger model, or try --method rubric.",
     "inconclusive": "could not be tested, because calls to it failed.",
 }
-
-
-@contextmanager
-def progress() -> Iterator[Progress]:
-    console = terminal.errors()
-    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Judging", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def print_json(value: Any) -> None:

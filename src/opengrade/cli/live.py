@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from opengrade.cli.connecting import open_project, remote
 from opengrade.cli.options import AsJson
-from opengrade.cli.serving import remote
+from opengrade.core.errors import InputError
 from opengrade.core.text import printable
 
 if TYPE_CHECKING:
@@ -123,7 +124,6 @@ def dataset(
     failing: Failing = False,
 ) -> None:
     """Make a dataset from a server's traces, or from a file."""
-    from opengrade.core.errors import InputError
     from opengrade.core.records import every
     from opengrade.live.traces import TraceSelection
 
@@ -156,7 +156,6 @@ def download(name: str, output: Path) -> None:
 
 
 def _check_free(output: Path) -> None:
-    from opengrade.core.errors import InputError
 
     if output.exists():
         raise InputError(f"{output} exists; remove it, or choose another name")
@@ -172,13 +171,12 @@ def _write(output: Path, rows: list[Any]) -> None:
 def _from_file(file: Path, name: str | None) -> list[Any]:
     from opengrade.datasets import read_records
     from opengrade.live.datasets import read_traces
-    from opengrade.sdk.connect import connect
 
     rows, left_out = read_traces(file)
     for why, count in left_out.items():
         typer.echo(f"Left out {count:,} of the traces: {why}", err=True)
     if name:
-        _stored(connect("cli").store_dataset(name, read_records(rows, name=str(file))))
+        _stored(open_project().store_dataset(name, read_records(rows, name=str(file))))
     return rows
 
 

@@ -1,10 +1,14 @@
 """Arguments that several commands take."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from opengrade.core.errors import InputError, validating
 from opengrade.core.text import printable
 
 if TYPE_CHECKING:
@@ -56,18 +60,16 @@ Qrels = Annotated[
 
 
 def read_options(
-    column: list[str] | None = None,
-    input_format: str | None = None,
-    encoding: str | None = None,
-    document_separator: str | None = None,
-    list_separator: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
+    column: Columns = None,
+    input_format: InputFormat = None,
+    encoding: Encoding = None,
+    document_separator: DocumentSeparator = None,
+    list_separator: ListSeparator = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
 ) -> "ReadOptions":
-    """`--qrels` is not among them: pass it to `read_dataset` itself."""
-    from pydantic import ValidationError
+    """Its parameters are the options that `reads_file` gives a command."""
 
-    from opengrade.core.errors import InputError, explain
     from opengrade.datasets import ReadOptions
 
     columns = {}
@@ -87,10 +89,27 @@ def read_options(
         "decimal": decimal,
         "sheet": sheet,
     }
-    try:
+    with validating():
         return ReadOptions.model_validate({k: v for k, v in given.items() if v is not None})
-    except ValidationError as problem:
-        raise InputError(explain(problem)) from None
+
+
+def reads_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces a command's parameter `options` by the options that say how to read a file."""
+    added, own = signature(read_options).parameters, signature(command)
+
+    @wraps(command)
+    def reading(**given: Any) -> None:
+        options = read_options(**{name: given.pop(name) for name in added})
+        command(**given, options=options)
+
+    parameters = [
+        new.replace(kind=Parameter.KEYWORD_ONLY)
+        for name, old in own.parameters.items()
+        for new in (added.values() if name == "options" else [old])
+    ]
+    reading.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    reading.__annotations__ = {each.name: each.annotation for each in parameters}
+    return reading
 
 
 def print_mapping(console: "Console", reading: "Reading[Any]") -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from opengrade.cli.connecting import open_project
 from opengrade.cli.options import AsJson, RunReference
 from opengrade.core.text import printable
 
@@ -181,9 +182,8 @@ def export(
     """Write a run as a file that --baseline takes. It holds the items and gold claims."""
     from opengrade.report import files as reporting
     from opengrade.runs.baselines import unfit
-    from opengrade.sdk.connect import connect
 
-    project = connect("cli")
+    project = open_project()
     found = project.find_run(run)
     if as_baseline and found.finished and (why := unfit(found)):
         kept = f"{printable(str(output))} is left as it is"
@@ -206,11 +206,10 @@ def _review(
     from opengrade.cli import terminal
     from opengrade.gate.policy import load_policy
     from opengrade.runs.review import ReviewRequest
-    from opengrade.sdk.connect import connect
     from opengrade.sdk.sources import placed
 
     rules = load_policy(policy) if policy else None
-    project = connect("cli")
+    project = open_project()
     finished = terminal.follow(project, project.run_or_file(run), own=False)
     request = ReviewRequest(
         baseline=None if baseline is None else project.baseline_reference(baseline),
@@ -235,10 +234,9 @@ def set_baseline(
     ] = False,
 ) -> None:
     """Accept a run, whatever its verdict. The name then follows later runs."""
-    from opengrade.sdk.connect import connect
     from opengrade.sdk.stored import accept
 
-    pin = accept(connect("cli"), name, run, hold)
+    pin = accept(open_project(), name, run, hold)
     then = "is held there until it is unset" if hold else "follows later runs of that name"
     typer.echo(f"The baseline {printable(pin.name)} is run {pin.run_id}, and {then}.")
 
@@ -246,9 +244,7 @@ def set_baseline(
 @baselines.command()
 def unset(name: BaselineName) -> None:
     """Forget the accepted run, and release a hold. The run stays."""
-    from opengrade.sdk.connect import connect
-
-    connect("cli").unset_baseline(name)
+    open_project().unset_baseline(name)
     typer.echo(f"The baseline {printable(name)} is no longer set.")
 
 
@@ -256,9 +252,8 @@ def unset(name: BaselineName) -> None:
 def list_baselines(as_json: AsJson = False) -> None:
     """List the baselines that have been set."""
     from opengrade.cli import terminal
-    from opengrade.sdk.connect import connect
 
-    found = connect("cli").list_baselines().items
+    found = open_project().list_baselines().items
     if as_json:
         terminal.print_json(found)
         return

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from opengrade.cli.connecting import remote
 from opengrade.cli.options import AsJson
-from opengrade.cli.serving import remote
+from opengrade.core.errors import InputError
 from opengrade.core.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="Start runs on a timetable, on a server.")
@@ -33,7 +34,6 @@ def create(
     ] = None,
 ) -> None:
     """Create a schedule, and print its id."""
-    from opengrade.core.errors import InputError
     from opengrade.gate.policy import load_policy
     from opengrade.triggers.schedules import NewSchedule
 

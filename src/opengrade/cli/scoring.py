@@ -1,25 +1,19 @@
 """Commands that start, resume and stop runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from opengrade.cli.connecting import open_project
 from opengrade.cli.options import (
     AsJson,
-    Columns,
-    Decimal,
-    DocumentSeparator,
-    Encoding,
-    InputFormat,
-    ListSeparator,
     MaxCalls,
     MaxCost,
     Qrels,
     RunReference,
-    Sheet,
     print_mapping,
-    read_options,
+    reads_file,
 )
 from opengrade.cli.reviewing import (
     AllowMismatch,
@@ -33,7 +27,11 @@ from opengrade.cli.reviewing import (
     report_files,
 )
 
+if TYPE_CHECKING:
+    from opengrade.datasets import ReadOptions
 
+
+@reads_file
 def run(
     dataset: Annotated[
         str, typer.Argument(metavar="DATASET", help="A dataset file, or - for standard input.")
@@ -89,13 +87,8 @@ def run(
         typer.Option(metavar="KEY", help="A repeat with the same key shows the first one's run."),
     ] = None,
     as_json: AsJson = False,
-    column: Columns = None,
-    input_format: InputFormat = None,
-    encoding: Encoding = None,
-    document_separator: DocumentSeparator = None,
-    list_separator: ListSeparator = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
+    *,
+    options: "ReadOptions",
     qrels: Qrels = None,
 ) -> None:
     """Score a dataset, and say whether the release may ship."""
@@ -104,7 +97,6 @@ def run(
     from opengrade.evaluators.metrics import entry_for, load_metrics
     from opengrade.gate.policy import load_policy
     from opengrade.runs.start import PackRequest, RunInput
-    from opengrade.sdk.connect import connect
     from opengrade.sdk.sources import dataset_name, placed, read_pair
 
     if metrics and not (metrics.suffix or metrics.exists()):
@@ -123,15 +115,12 @@ def run(
         no_cache=no_cache,
         budget=Budget(max_calls=max_calls, max_cost=max_cost),
     )
-    options = read_options(
-        column, input_format, encoding, document_separator, list_separator, decimal, sheet
-    )
     if task and (outputs or dry_run):
         raise typer.BadParameter(
             "it cannot be used with --outputs or --dry-run", param_hint="--task"
         )
     files = report_files(junit, markdown, html)
-    project = connect("cli")
+    project = open_project()
     with placed(metrics, policy):
         request.baseline = None if baseline is None else project.baseline_reference(baseline)
         items, answers = read_pair(dataset, outputs, options, qrels)
@@ -161,9 +150,8 @@ def retry(
     from opengrade.cli import terminal
     from opengrade.core.usage import Budget
     from opengrade.runs.control import Retry
-    from opengrade.sdk.connect import connect
 
-    project = connect("cli")
+    project = open_project()
     started = project.retry_run(
         project.find_run(run).id, Retry(budget=Budget(max_calls=max_calls, max_cost=max_cost))
     )
@@ -172,8 +160,6 @@ def retry(
 
 def cancel(run: RunReference) -> None:
     """Stop a run, keeping what it has scored."""
-    from opengrade.sdk.connect import connect
-
-    project = connect("cli")
+    project = open_project()
     ended = project.wait(project.cancel_run(project.find_run(run).id))
     typer.echo(f"Run {ended.id} ended with {ended.done:,} of {ended.items:,} items scored.")

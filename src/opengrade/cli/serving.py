@@ -1,21 +1,15 @@
 """Commands that run a server, and manage its projects and tokens."""
 
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from opengrade.sdk.client import RemoteProject
+from opengrade.cli.connecting import remote
+from opengrade.core.errors import InputError
 
 projects = typer.Typer(no_args_is_help=True, help="Manage a server's projects.")
 tokens = typer.Typer(no_args_is_help=True, help="Manage a project's tokens on a server.")
-
-
-def remote() -> "RemoteProject":
-    from opengrade.sdk.connect import connect_server
-
-    return connect_server()
 
 
 def serve(
@@ -30,7 +24,6 @@ def serve(
     import logging
     import signal
 
-    from opengrade.core.errors import InputError
     from opengrade.hosts.local.wiring import server
     from opengrade.hosts.settings import load_settings
     from opengrade.web.app import handle
@@ -117,7 +110,6 @@ def sandbox(
     from contextlib import suppress
     from importlib.util import find_spec
 
-    from opengrade.core.errors import InputError
     from opengrade.hosts.settings import load_settings
 
     if not all(map(find_spec, ("moto", "samtranslator"))):

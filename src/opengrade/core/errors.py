@@ -1,9 +1,13 @@
 """The failures that a user can act on. Anything else that is raised is a bug."""
 
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # The command line imports this module before it loads pydantic.
+    from pydantic import ValidationError
 
 
 class OpengradeError(Exception):
@@ -67,7 +71,7 @@ class ScoringError(Exception):
         self.metadata = metadata
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: "ValidationError") -> str:
     """Name each bad key and its cause, without echoing the values."""
     problems = []
     for problem in error.errors(include_url=False, include_input=False):
@@ -77,6 +81,17 @@ def explain(error: ValidationError) -> str:
             cause = "unknown key"
         problems.append(f"{place}: {cause}" if place else cause)
     return "; ".join(problems)
+
+
+@contextmanager
+def validating(place: str | None = None) -> Iterator[None]:
+    """Turns a failed validation into an `InputError`, which names `place` if there is one."""
+    from pydantic import ValidationError
+
+    try:
+        yield
+    except ValidationError as problem:
+        raise InputError(f"{place}: {explain(problem)}" if place else explain(problem)) from None
 
 
 def outline(problem: BaseException) -> str:

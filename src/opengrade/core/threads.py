@@ -4,10 +4,11 @@ import asyncio
 import contextvars
 import inspect
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 AHEAD = 6
 
@@ -86,3 +87,24 @@ def ahead(read: Callable[[T], R], keys: Sequence[T]) -> Generator[R, None, None]
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+class Background(ABC):
+    """Runs `_watch` in threads while it is entered. They end once `_closed` is set."""
+
+    def __init__(self, threads: int = 1, patience: float | None = None) -> None:
+        self._closed, self._patience = threading.Event(), patience
+        self._threads = [threading.Thread(target=self._watch, daemon=True) for _ in range(threads)]
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        for thread in self._threads:
+            thread.join(self._patience)
+
+    @abstractmethod
+    def _watch(self) -> None: ...

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any
 from unittest.mock import patch
 
 from moto.events.models import Rule
@@ -14,6 +14,7 @@ from moto.stepfunctions.parser.backend.execution import BaseExecutionWorkerCommu
 
 from opengrade.core.cadence import Cadence
 from opengrade.core.encoding import Json
+from opengrade.core.threads import Background
 from opengrade.hosts.aws.eventbridge import SCHEDULED_TIME
 from opengrade.sandbox.deployment import Deployment
 from opengrade.sandbox.lambdas import Function
@@ -72,23 +73,16 @@ def _status_change(execution: Any) -> Json:
     return {"Source": "aws.states", "DetailType": kind, "Detail": json.dumps(detail)}
 
 
-class Clock:
+class Clock(Background):
+    """Fires schedules, as EventBridge Scheduler would."""
+
     def __init__(self, deployment: Deployment, permissions: Permissions) -> None:
         self._scheduler = deployment.client("scheduler")
         self._sqs = deployment.client("sqs")
         self._group = deployment.ref("ScheduleGroup")
         self._permissions = permissions
         self._due: dict[str, datetime | None] = {}
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        self._thread.join()
+        super().__init__()
 
     def schedules(self) -> list[str]:
         found = self._scheduler.list_schedules(GroupName=self._group)["Schedules"]
@@ -121,7 +115,9 @@ class Clock:
         self._due[name] = cadence.after(now)
 
 
-class QueueMapping:
+class QueueMapping(Background):
+    """Hands a queue's messages to its function, as Lambda would."""
+
     def __init__(
         self,
         deployment: Deployment,
@@ -138,20 +134,9 @@ class QueueMapping:
         self._sqs = deployment.client("sqs")
         self._url = self._sqs.get_queue_url(QueueName=self._arn.rpartition(":")[2])["QueueUrl"]
         self._receiving = threading.Lock()  # moto can hand one message to two receivers.
-        self._closed = threading.Event()
-        self._threads = [threading.Thread(target=self._poll, daemon=True) for _ in range(POLLERS)]
+        super().__init__(POLLERS, patience=5)
 
-    def __enter__(self) -> Self:
-        for thread in self._threads:
-            thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        for thread in self._threads:
-            thread.join(timeout=5)
-
-    def _poll(self) -> None:
+    def _watch(self) -> None:
         while not self._closed.is_set():
             try:
                 if messages := self._receive():

@@ -8,9 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, cast, overload
 
-from pydantic import ValidationError
-
-from opengrade.core.errors import InputError, explain
+from opengrade.core.errors import InputError, validating
 from opengrade.core.threads import block_on, in_thread
 from opengrade.core.usage import Budget
 from opengrade.datasets import ReadOptions, read_dataset, read_records
@@ -106,14 +104,8 @@ def evaluate_retrieval(
     **options: Unpack[Options],
 ) -> Evaluation:
     """Score a function from a question to its documents, by default with the ranking metrics."""
-    return cast(
-        Evaluation,
-        block_on(
-            _evaluate(
-                dataset, retriever, _at(k, metrics), options, own_loop=_nested(), retrieves=True
-            )
-        ),
-    )
+    work = _evaluate(dataset, retriever, _at(k, metrics), options, _nested(), retrieves=True)
+    return cast(Evaluation, block_on(work))
 
 
 async def aevaluate_retrieval(
@@ -124,12 +116,9 @@ async def aevaluate_retrieval(
     k: int = 5,
     **options: Unpack[Options],
 ) -> Evaluation:
-    return cast(
-        Evaluation,
-        await _evaluate(
-            dataset, retriever, _at(k, metrics), options, own_loop=True, retrieves=True
-        ),
-    )
+    """`evaluate_retrieval`, with an async retriever running on the caller's own event loop."""
+    work = _evaluate(dataset, retriever, _at(k, metrics), options, own_loop=True, retrieves=True)
+    return cast(Evaluation, await work)
 
 
 def _nested() -> bool:
@@ -151,8 +140,8 @@ async def _evaluate(
     task: TaskFunction | None,
     metrics: Metrics | None,
     options: Options,
-    *,
     own_loop: bool,
+    *,
     retrieves: bool = False,
     dry_run: bool = False,
 ) -> Evaluation | Estimate:
@@ -163,7 +152,7 @@ async def _evaluate(
     chosen, key = select(metrics), options.get("idempotency_key")
     concurrency, show = options.get("concurrency", CONCURRENCY), options.get("progress", True)
     producer = Producer(task, chosen.code, concurrency, options.get("timeout"), retrieves, own_loop)
-    try:
+    with validating():
         request = PackRequest(
             metrics=chosen.entries or None,
             policy=policy_of(options.get("policy")),
@@ -178,8 +167,6 @@ async def _evaluate(
         how = ReadOptions.model_validate(
             {**options.get("read", {}), "columns": options.get("columns", {})}
         )
-    except ValidationError as problem:
-        raise InputError(explain(problem)) from None
     if isinstance(dataset, str | PathLike):
         name, reading = dataset_name(Path(dataset)), read_dataset(Path(dataset), how)
     else:

@@ -14,10 +14,10 @@ QUIET_SECONDS = 45.0
 
 
 @contextmanager
-def progress(doing: str, total: int, *, show: bool = True) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with the number of items done so far."""
+def progress(doing: str, *, show: bool = True) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with how many items are done, and of how many."""
     if not show:
-        yield lambda _: None
+        yield lambda *_: None
     elif sys.stderr.isatty():
         from rich import progress as bars
         from rich.console import Console
@@ -25,19 +25,19 @@ def progress(doing: str, total: int, *, show: bool = True) -> Iterator[Callable[
         columns = (doing, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
         console = Console(stderr=True)
         with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("", total=total)
-            yield lambda done: bar.update(task, completed=done)
+            task = bar.add_task("", total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
     elif "ipykernel" in sys.modules:  # Rich would need ipywidgets; a notebook honours "\r".
-        yield _stepped(doing, total, _BAR_CELLS, "\r{doing} {bar} {done:,}/{total:,}")
+        yield _stepped(doing, _BAR_CELLS, "\r{doing} {bar} {done:,}/{total:,}")
         sys.stderr.write("\r" + " " * (_BAR_CELLS + 40) + "\r")
     else:
-        yield _stepped(doing, total, 10, "{doing}: {done:,} of {total:,} items\n")
+        yield _stepped(doing, 10, "{doing}: {done:,} of {total:,} items\n")
 
 
-def _stepped(doing: str, total: int, steps: int, line: str) -> Callable[[int], None]:
+def _stepped(doing: str, steps: int, line: str) -> Callable[[int, int], None]:
     told = 0
 
-    def tell(done: int) -> None:
+    def tell(done: int, total: int) -> None:
         nonlocal told
         if (step := steps * done // max(total, 1)) > told:
             told, bar = step, ("█" * step).ljust(steps, "░")
@@ -83,8 +83,8 @@ def run_progress(run: Run, *, show: bool = True) -> Iterator[Callable[[Run], Non
     silence = Silence()
 
     def tell(seen: Run) -> None:
-        advance(seen.done)
+        advance(seen.done, run.items)
         silence.watch(seen)
 
-    with progress("Scoring", run.items, show=show) as advance:
+    with progress("Scoring", show=show) as advance:
         yield tell

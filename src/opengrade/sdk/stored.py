@@ -5,9 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import cast
 
-from pydantic import ValidationError
-
-from opengrade.core.errors import InputError, NotFoundError, explain
+from opengrade.core.errors import InputError, NotFoundError, validating
 from opengrade.core.item import Item
 from opengrade.core.records import every
 from opengrade.datasets.export import FORMATS, write_dataset
@@ -37,10 +35,8 @@ def list_baselines() -> list[AcceptedBaseline]:
 
 def accept(project: Project, name: str, run: File, hold: bool) -> AcceptedBaseline:
     found = project.run_or_file(run if isinstance(run, str) else Path(run))
-    try:
+    with validating():
         request = NewBaseline(name=name, run=found.id, hold=hold)
-    except ValidationError as problem:
-        raise InputError(explain(problem)) from None
     return project.set_baseline(request)
 
 

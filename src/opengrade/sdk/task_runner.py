@@ -58,13 +58,13 @@ class Producer:
         extras = _extras(self.task)
         limits = {each: TimeLimit(own_loop=self.own_loop) for each in self.metrics}
 
-        async def work(advance: Callable[[int], None]) -> None:
+        async def work(advance: Callable[[int, int], None]) -> None:
             nonlocal done
             for place, item in waiting:
                 made[place] = await self._output(item, extras, limits)
-                advance(done := done + 1)
+                advance(done := done + 1, len(items))
 
-        with progress("Running", len(items), show=show_progress) as advance:
+        with progress("Running", show=show_progress) as advance:
             try:
                 await asyncio.gather(*(work(advance) for _ in range(self.concurrency)))
             except asyncio.CancelledError:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
 
 from filelock import FileLock, Timeout
 
@@ -16,6 +15,7 @@ from opengrade.core.encoding import from_json, to_json
 from opengrade.core.errors import outline
 from opengrade.core.identity import new_id
 from opengrade.core.ports import Job, Launcher, Row, Table, scan
+from opengrade.core.threads import Background
 
 # Live scoring has a lane of its own, so that its backlog holds up no import or deletion.
 LANES = GENERAL, LIVE = "jobs", "jobs#live"
@@ -29,26 +29,20 @@ logger = logging.getLogger(__name__)
 TIMERS = "timers"
 TICK_SECONDS = 5
 
-log = logging.getLogger(__name__)
 
-
-class TableQueue:
+class TableQueue(Background):
     """Jobs run while it is entered, in whichever of the home's servers holds the lock."""
 
     def __init__(self, table: Table, lock: Path, run: Callable[[Job], None]) -> None:
         self._table, self._run = table, run
         self._lock = FileLock(lock, thread_local=False)
-        self._wake, self._closed = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="jobs", daemon=True)
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
+        self._wake = threading.Event()
+        super().__init__()
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         self._wake.set()
-        self._thread.join()
+        super().__exit__()
 
     def submit(self, job: Job, delay: float = 0, failures: int = 0) -> None:
         sort = f"{time.time() + delay:017.6f}#{new_id()}"
@@ -101,22 +95,13 @@ class TableQueue:
         self._table.delete(row.partition, [row.sort])
 
 
-class TableScheduler:
+class TableScheduler(Background):
     """Timers fire while it is entered. One that came due meanwhile fires once, on entry."""
 
     def __init__(self, table: Table, launcher: Launcher) -> None:
         self._table = table
         self._launcher = launcher
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="timers", daemon=True)
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        self._thread.join()
+        super().__init__()
 
     def create(self, name: str, cadence: Cadence, job: Job) -> None:
         timer = {"cadence": cadence, "job": job, "due": cadence.after(datetime.now(UTC))}
@@ -141,5 +126,5 @@ class TableScheduler:
             try:
                 self.tick(datetime.now(UTC))
             except Exception:
-                log.exception("Schedules could not be checked; trying again shortly")
+                logger.exception("Schedules could not be checked; trying again shortly")
             self._closed.wait(TICK_SECONDS)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from opengrade.core.errors import StorageError
 from opengrade.core.ports import Execution
 from opengrade.core.workspace import Runtime
-from opengrade.hosts.local.folder import FolderBlobs
+from opengrade.hosts.local.folder import FolderBlobs, SignedUploads
 from opengrade.hosts.local.launcher import ThreadLauncher, execute
 from opengrade.hosts.local.sqlite import SqliteTable
 from opengrade.hosts.runtime import build_runtime
@@ -52,7 +52,6 @@ def local_runtime() -> Runtime:
 @contextmanager
 def server(settings: Settings) -> Iterator[Server]:
     """The laptop, with a worker for jobs, timers for schedules, and uploads."""
-    from opengrade.hosts.local.folder import SignedUploads
     from opengrade.hosts.local.queue import TableQueue, TableScheduler
 
     base = laptop(settings, server=True).runtime

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from opengrade.core.encoding import text_of
-from opengrade.core.errors import ConflictError, InputError, explain
+from opengrade.core.errors import ConflictError, InputError, validating
 from opengrade.core.records import After
 from opengrade.evaluators.catalog import catalog
 from opengrade.evaluators.metrics import MAX_METRICS, MetricEntry, entry_for
@@ -110,7 +110,7 @@ def _entry(row: Row, number: int) -> MetricEntry:
         threshold = float(row.threshold) if row.threshold else None
     except ValueError:
         raise InputError(f"{place}: the threshold is not a number") from None
-    try:
+    with validating(place):
         usual = entry_for(row.kind).config if row.kind and not row.evaluator_id else {}
         return MetricEntry(
             kind=row.kind or None,
@@ -121,8 +121,6 @@ def _entry(row: Row, number: int) -> MetricEntry:
             optional=bool(row.optional),
             config=document_in(row.config, f"the config of {place}") if row.config else usual,
         )
-    except ValidationError as problem:
-        raise InputError(f"{place}: {explain(problem)}") from None
 
 
 def _editor(

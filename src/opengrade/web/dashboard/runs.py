@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from opengrade.api import RUN
-from opengrade.core.errors import InputError, NotFoundError, explain
+from opengrade.core.errors import InputError, NotFoundError, validating
 from opengrade.core.records import After
 from opengrade.gate.groups import LIKELY_CAUSE, likely_keys
 from opengrade.projects.datasets import DATASETS
@@ -64,10 +64,8 @@ def items_page(
     run = call.project.get_run(run_id)
     given = {"text": text, "metric": metric, "label": label, "cause": cause}
     wanted = {k: v for k, v in (given | {"group_by": group_by, "group": group}).items() if v}
-    try:
+    with validating():
         chosen = ItemFilter.model_validate(wanted)
-    except ValidationError as problem:
-        raise InputError(explain(problem)) from None
     rows = search_items(call.project, run, chosen, after=after)
     links = Links(f"/runs/{run.id}")
     return page(

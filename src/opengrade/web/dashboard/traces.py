@@ -4,9 +4,8 @@ from typing import Literal
 from urllib.parse import urlencode
 
 from msgspec import convert
-from pydantic import ValidationError
 
-from opengrade.core.errors import InputError
+from opengrade.core.errors import validating
 from opengrade.core.records import After
 from opengrade.core.result import Label
 from opengrade.live.status import live_trends
@@ -15,7 +14,7 @@ from opengrade.projects.datasets import DATASETS
 from opengrade.report.pages import Point
 from opengrade.runs.results import ItemDetail, ResultLine
 from opengrade.web.access import is_secure
-from opengrade.web.dashboard.forms import form_of, told
+from opengrade.web.dashboard.forms import form_of
 from opengrade.web.dashboard.responses import page, redirect
 from opengrade.web.routing import Call, Html, route
 
@@ -51,10 +50,8 @@ def traces_page(
 
 @route("POST", TRACES, "write", prefix="")
 def save_live_settings(call: Call) -> Html:
-    try:
+    with validating():
         asked = LiveSettings.model_validate({"enabled": False, **form_of(call).fields})
-    except ValidationError as problem:
-        raise InputError(told(problem)) from None
     call.project.configure_live(asked)
     return redirect(f"/projects/{call.project.id}/traces")
 
@@ -79,9 +76,7 @@ def trace_page(call: Call, trace_id: str, added: After = None) -> Html:
 
 @route("POST", f"{TRACES}/<trace_id>", "write", prefix="")
 def add_to_dataset(call: Call, trace_id: str) -> Html:
-    try:
+    with validating():
         asked = Addition.model_validate(form_of(call).fields)
-    except ValidationError as problem:
-        raise InputError(told(problem)) from None
     dataset = call.project.add_trace_to_dataset(trace_id, asked)
     return redirect(f"/projects/{call.project.id}/traces/{trace_id}?added={dataset.id}")
