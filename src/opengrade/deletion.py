@@ -5,7 +5,6 @@ The job that purges the data is submitted before the record goes, so a crash lea
 
 from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError
-from opengrade.core.ports import Job
 from opengrade.core.workspace import DEFAULT_PROJECT, Workspace
 from opengrade.live.traces import Traces
 from opengrade.llm.cache import purge_cache
@@ -32,8 +31,7 @@ def delete_run(project: Workspace, run_id: str) -> None:
     experiment = EXPERIMENTS.of(project).find(run.experiment_id or "")
     temporary = experiment and (experiment.temporary or run.trigger in ("cli", "sdk", "s3"))
     if temporary and run.trigger != "file":
-        given = {"project_id": run.project_id, "experiment_id": run.experiment_id, "run_id": run.id}
-        project.runtime.launcher.submit(Job("delete.unused", given))
+        project.submit("delete.unused", experiment_id=run.experiment_id, run_id=run.id)
     _remove_run(project, run)
 
 
@@ -68,8 +66,7 @@ def purge_unused(project: Workspace, *, experiment_id: str, run_id: str) -> None
 def _remove_run(project: Workspace, run: Run) -> None:
     if not run.finished:
         project.runtime.launcher.stop(execution_of(run))
-    given = {"project_id": run.project_id, "run_id": run.id, "shards": run.shards}
-    project.runtime.launcher.submit(Job("delete.run", given))
+    project.submit("delete.run", run_id=run.id, shards=run.shards)
     RUNS.of(project).delete(run.id)
     imported(project).delete(run.id)
     if run.options.name:
@@ -84,8 +81,7 @@ def purge_run(project: Workspace, *, run_id: str, shards: int) -> None:
 def delete_experiment(project: Workspace, experiment_id: str) -> None:
     """Delete an experiment with its outputs and its runs."""
     EXPERIMENTS.of(project).get(experiment_id)
-    given = {"project_id": project.id, "experiment_id": experiment_id}
-    project.runtime.launcher.submit(Job("delete.experiment", given))
+    project.submit("delete.experiment", experiment_id=experiment_id)
     EXPERIMENTS.of(project).delete(experiment_id)
 
 
@@ -122,8 +118,7 @@ def delete_dataset(project: Workspace, dataset_id: str, cascade: bool = False) -
         )
     for start in range(0, len(users), JOB_EXPERIMENTS):
         ids = [each.id for each in users[start : start + JOB_EXPERIMENTS]]
-        given = {"project_id": project.id, "experiment_ids": ids}
-        project.runtime.launcher.submit(Job("delete.experiments", given))
+        project.submit("delete.experiments", experiment_ids=ids)
     for each in users:
         EXPERIMENTS.of(project).delete(each.id)
     project.blobs.delete(f"{project.root}/datasets/{dataset_id}")
@@ -134,7 +129,7 @@ def delete_project(project: Workspace) -> None:
     """Delete a project. Its tokens stop at once, and its data is removed in the background."""
     if project.id == DEFAULT_PROJECT:
         raise ConflictError("the default project cannot be deleted; delete its datasets instead")
-    project.runtime.launcher.submit(Job("delete.project", {"project_id": project.id}))
+    project.submit("delete.project")
     project_records(project.runtime.table).delete(project.id)
 
 
@@ -145,15 +140,8 @@ def purge_project(project: Workspace) -> None:
         _remove_run(project, run)
     ids = [each.id for each in EXPERIMENTS.of(project).all()]
     purge_experiments(project, experiment_ids=ids)
-    for records in (
-        TOKENS.of(project),
-        TASKS.of(project),
-        IDEMPOTENCY_KEYS.of(project),
-        RUN_NAMES.of(project),
-    ):
-        records.clear()
-    for versions in (DATASETS.of(project), METRICS_SETS.of(project), EVALUATORS.of(project)):
-        versions.clear()
+    for records in (TOKENS, TASKS, IDEMPOTENCY_KEYS, RUN_NAMES, DATASETS, METRICS_SETS, EVALUATORS):
+        records.of(project).clear()
     purge_cache(project, gold=True)
     Traces(project).purge()
     remove_uploads(project)

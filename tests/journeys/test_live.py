@@ -297,7 +297,9 @@ def test_a_live_job_that_keeps_failing_is_a_dead_letter_alone(
     monkeypatch.setattr(ingest, "stored", lambda s, key: 1 / 0 if key == TRACE else real(s, key))
     sqs, ref = stack.deployment.client("sqs"), stack.deployment.ref
     store = SimpleNamespace(id=traffic.id)
-    bodies = [message_of(ingest.scoring_job(store, [each], new_id())) for each in (TRACE, sound)]
+    given = {"project_id": store.id, "arrival": new_id()}
+    jobs = (Job(ingest.SCORING_JOB, given | {"trace_ids": [each]}) for each in (TRACE, sound))
+    bodies = list(map(message_of, jobs))
     entries = [{"Id": str(n), "MessageBody": body} for n, body in enumerate(bodies)]
     sqs.send_message_batch(QueueUrl=ref("LiveQueue"), Entries=entries)
     (dead,) = eventually(lambda: sqs.receive_message(QueueUrl=ref("DeadLetters")).get("Messages"))

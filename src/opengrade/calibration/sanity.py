@@ -1,4 +1,4 @@
-"""The gold set: a small invented staff handbook, and variants of it whose quality is known."""
+"""Checks a judge on an invented staff handbook, whose good and bad answers are known."""
 
 from collections.abc import Callable, Sequence
 from functools import cache

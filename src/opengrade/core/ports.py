@@ -80,12 +80,13 @@ def scan(
     *,
     after: str | None = None,
     reverse: bool = False,
+    batch: int = PAGE_ROWS,
 ) -> Iterator[Row]:
-    """Every row of `Table.page`, a page at a time."""
+    """Every row of `Table.page`, `batch` rows at a time."""
     while True:
-        rows = table.page(partition, prefix, after=after, reverse=reverse)
+        rows = table.page(partition, prefix, after=after, limit=batch, reverse=reverse)
         yield from rows
-        if len(rows) < PAGE_ROWS:
+        if len(rows) < batch:
             return
         after = rows[-1].sort
 
@@ -116,7 +117,7 @@ class Execution(NamedTuple):
 
 
 class Job(NamedTuple):
-    """A named task of `services.jobs`, which may be delivered more than once."""
+    """A named task of `jobs`, which may be delivered more than once."""
 
     name: str
     arguments: dict[str, Any]

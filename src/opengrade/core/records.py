@@ -55,14 +55,19 @@ class Records(Generic[T]):
                 return record
         raise self._missing(key)
 
+    def assign(self, key: str, **fields: object) -> T:
+        """Update these fields of the stored record."""
+        return self.update(key, lambda record: vars(record).update(fields))
+
     def page(
         self, prefix: str = "", *, after: str | None = None, limit: int, reverse: bool = False
     ) -> list[T]:
         rows = self._table.page(self._partition, prefix, after=after, limit=limit, reverse=reverse)
         return [self._load(row) for row in rows]
 
-    def all(self, prefix: str = "", *, reverse: bool = False) -> Iterator[T]:
-        return map(self._load, scan(self._table, self._partition, prefix, reverse=reverse))
+    def all(self, prefix: str = "", **how: Any) -> Iterator[T]:
+        """`how` holds the options of `scan`."""
+        return map(self._load, scan(self._table, self._partition, prefix, **how))
 
     def delete(self, key: str) -> None:
         self._table.delete(self._partition, [key])

@@ -9,6 +9,7 @@ from opengrade.core.errors import StorageError
 from opengrade.core.ports import (
     Blobs,
     Inbox,
+    Job,
     JudgeDefaults,
     Launcher,
     Llm,
@@ -61,6 +62,10 @@ class Workspace:
 
     def key(self, collection: str) -> str:
         return f"{self.id}#{collection}"
+
+    def submit(self, job: str, delay: int = 0, /, **arguments: Any) -> None:
+        """Has a job of this project run in the background, after `delay` seconds."""
+        self.runtime.launcher.submit(Job(job, {"project_id": self.id, **arguments}), delay)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ from typing import cast
 
 from opengrade.core.encoding import Json, digest
 from opengrade.core.errors import InputError
-from opengrade.core.identity import new_id, now
+from opengrade.core.identity import now
 from opengrade.core.item import Item
-from opengrade.core.lines import write_lines
 from opengrade.core.result import FAIL
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
@@ -22,7 +21,6 @@ from opengrade.live.items import traced_item
 from opengrade.live.spans import by_trace
 from opengrade.live.status import get_trace, trace_matches
 from opengrade.live.traces import Addition, IndexEntry, Traces, TraceSelection
-from opengrade.projects import datasets
 from opengrade.projects.datasets import (
     DATASETS,
     DatasetVersion,
@@ -30,7 +28,9 @@ from opengrade.projects.datasets import (
     dataset_blob,
     dataset_id_of,
     dataset_items,
+    source_of,
     store_dataset,
+    write_version,
 )
 
 
@@ -116,27 +116,18 @@ def add_trace_to_dataset(project: Workspace, trace_id: str, request: Addition) -
     reference = {"expected_output": request.expected_output} if request.expected_output else {}
     read = read_records([record_of(recorded) | reference], name="the trace")
     (item,) = read
-    own, dataset_id = datasets.source_of(read), dataset_id_of(project, request.name)
+    own, dataset_id = source_of(read), dataset_id_of(project, request.name)
     blobs = []
 
     def extended(latest: DatasetVersion | None) -> DatasetVersion:
         """Called again if another version got in first, so that neither addition is lost."""
         earlier: Iterator[Item] = dataset_items(project, latest) if latest else iter(())
         source = latest.source if latest else own
-        blobs.append(blob_id := new_id())
         items = chain((each for each in earlier if each["id"] != item["id"]), [item])
-        written = write_lines(project.blobs, dataset_blob(project, dataset_id, blob_id), items)
-        if latest and latest.sha256 == written.sha256:
-            return latest
-        return DatasetVersion(
-            id=dataset_id,
-            name=request.name,
-            version=1,
-            items=written.lines,
-            sha256=written.sha256,
-            source=Source(fields=sorted({*source.fields, *own.fields}), columns=source.columns),
-            blob_id=blob_id,
-        )
+        both = Source(fields=sorted({*source.fields, *own.fields}), columns=source.columns)
+        mine = write_version(project, request.name, items, lambda: both)
+        blobs.append(mine.blob_id)
+        return latest if latest and latest.sha256 == mine.sha256 else mine
 
     stored = DATASETS.of(project).add(dataset_id, extended)
     for blob_id in set(blobs) - {stored.blob_id}:

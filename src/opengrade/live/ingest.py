@@ -9,7 +9,6 @@ import msgspec
 from opengrade.core.encoding import Json, digest
 from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import new_id
-from opengrade.core.ports import Job
 from opengrade.core.workspace import Workspace
 from opengrade.datasets import read_output_records
 from opengrade.live.attributes import EXPERIMENT
@@ -19,6 +18,7 @@ from opengrade.live.traces import DAY, Note, Traces
 from opengrade.projects.experiments import store_outputs
 from opengrade.projects.outputs import OUTPUT_KEYS
 
+SCORING_JOB = "live.settle"  # It holds ids only, so no text waits in a queue.
 TRACES_PER_JOB = 20
 MAX_TRACE_BYTES = 32 * 2**20
 
@@ -38,18 +38,12 @@ def ingest(project: Workspace, spans: list[Span]) -> str | None:
     traces.add_spans(arrived, arrival, expires_at)
     ids = list(arrived)
     for start in range(0, len(ids), TRACES_PER_JOB):
-        job = scoring_job(project, ids[start : start + TRACES_PER_JOB], arrival)
-        project.runtime.launcher.submit(job, settings.quiet_seconds)
+        part = ids[start : start + TRACES_PER_JOB]
+        project.submit(SCORING_JOB, settings.quiet_seconds, trace_ids=part, arrival=arrival)
     # At once, since a run that the sender starts next must find these outputs.
     bound = {span.trace_id: None for span in spans if EXPERIMENT in span.attributes}
     samples = {each: found.sample for each in bound if (found := stored(traces, each))}
     return record_outputs(project, samples, expires_at)
-
-
-def scoring_job(project: Workspace, trace_ids: list[str], arrival: str, **more: int) -> Job:
-    """It holds ids only, so no text waits in a queue."""
-    given = {"project_id": project.id, "trace_ids": trace_ids, "arrival": arrival}
-    return Job("live.settle", given | more)
 
 
 def stored(traces: Traces, trace_id: str) -> Stored | None:

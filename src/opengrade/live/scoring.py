@@ -7,7 +7,7 @@ A retry takes over from the job that sent it, and asks only the judges that were
 
 import asyncio
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 
@@ -21,7 +21,6 @@ from opengrade.evaluators.loop import ItemLoop
 from opengrade.evaluators.metrics import MetricEntry
 from opengrade.live import ingest
 from opengrade.live.cap import CappedLlm
-from opengrade.live.ingest import scoring_job
 from opengrade.live.items import TracedItem
 from opengrade.live.panel import CAPPED, Panel, project_entries
 from opengrade.live.traces import (
@@ -71,8 +70,8 @@ def score_traces(
 
 class _LiveScorer:
     def __init__(self, project: Workspace, arrival: str, retry: int) -> None:
-        self._runtime, self._project = project.runtime, project
-        self._arrival, self._retry = arrival, retry
+        self._project, self._arrival, self._retry = project, arrival, retry
+        self._submit = partial(project.submit, ingest.SCORING_JOB, arrival=arrival)
         self._to_retry: list[str] = []
         self._traces = Traces(project)
         self._settings = self._traces.settings()
@@ -100,8 +99,7 @@ class _LiveScorer:
                 claimed.append((*claim, found.sample))
         ingest.record_outputs(self._project, samples, self._expiry)
         if rootless:
-            job = scoring_job(self._project, rootless, self._arrival, overdue=True)
-            self._runtime.launcher.submit(job, delay)
+            self._submit(delay, trace_ids=rootless, overdue=True)
         if claimed:
             asyncio.run(self._score_all(claimed))
 
@@ -189,15 +187,16 @@ class _LiveScorer:
         finally:
             await self._llm.aclose()
         if self._to_retry and self._retry < len(RETRY_SECONDS):
-            job = scoring_job(self._project, self._to_retry, self._arrival, retry=self._retry + 1)
-            self._runtime.launcher.submit(job, RETRY_SECONDS[self._retry])
+            self._submit(
+                RETRY_SECONDS[self._retry], trace_ids=self._to_retry, retry=self._retry + 1
+            )
         for fault in filter(None, ended):
             raise fault
 
     async def _score(self, mine: IndexEntry, place: Place, sample: TracedItem) -> None:
         note = self._why_not(mine.trace.id, sample)
         panel = self._panel(sample, judged=note is None)
-        capture = self._runtime.capture_content
+        capture = self._project.runtime.capture_content
         earlier = self._traces.detail(mine.trace.id, mine.detail) if self._retry else None
         known = msgspec.convert(earlier["scores"] if earlier else [], list[LiveScore])
         kept = {each.metric: each for each in known if not _was_unavailable(each)}

@@ -166,7 +166,7 @@ class Traces:
 
     def configure(self, changes: dict[str, Any]) -> LiveSettings:
         self._settings.add("settings", LiveSettings())
-        return self._settings.update("settings", lambda stored: stored.__dict__.update(changes))
+        return self._settings.assign("settings", **changes)
 
     def calls_today(self) -> int:
         return (self._calls.find(f"{now():%F}") or Calls()).count
@@ -223,15 +223,8 @@ class Traces:
         return self.index(trace_id).find(place.key) if place else None
 
     def newest(self, after: str | None = None) -> Iterator[IndexEntry]:
-        def entries(number: int, after: str | None) -> Iterator[IndexEntry]:
-            while True:
-                found = self._index(number).page(after=after, limit=_PAGE, reverse=True)
-                yield from found
-                if len(found) < _PAGE:
-                    return
-                after = found[-1].key
-
-        parts = [entries(number, after) for number in range(_INDEX_PARTITIONS)]
+        indexes = map(self._index, range(_INDEX_PARTITIONS))
+        parts = [index.all(after=after, reverse=True, batch=_PAGE) for index in indexes]
         return heapq.merge(*parts, key=lambda entry: entry.key, reverse=True)
 
     def dots(self, metric: str) -> Records[ScorePoint]:

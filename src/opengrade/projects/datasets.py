@@ -1,6 +1,6 @@
 """Versioned, immutable datasets."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 from typing import Annotated
@@ -91,45 +91,49 @@ def store_dataset(
 
     `source` describes the user's own file, when the reading is of a copy in our shape.
     """
+    mine = write_version(project, name, reading, lambda: source or source_of(reading))
+    mine.temporary = temporary
+
+    def make(latest: DatasetVersion | None) -> DatasetVersion:
+        if latest is None or (latest.sha256, latest.source) != (mine.sha256, mine.source):
+            return mine
+        kept = dataset_blob(project, mine.id, latest.blob_id)
+        return latest if is_intact(project.blobs, kept, latest.sha256) else mine
+
+    stored = DATASETS.of(project).add(mine.id, make)
+    if stored.blob_id != mine.blob_id:
+        project.blobs.delete(dataset_blob(project, mine.id, mine.blob_id))
+    if stored.temporary and not temporary:
+        return DATASETS.of(project).amend(
+            mine.id, stored.version, lambda kept: setattr(kept, "temporary", False)
+        )
+    return stored
+
+
+def write_version(
+    project: Workspace, name: str, items: Iterable[Item], source: Callable[[], Source]
+) -> DatasetVersion:
+    """Writes the items, and returns a record for them, which is not yet stored."""
     dataset_id, blob_id = dataset_id_of(project, name), new_id()
-    key = dataset_blob(project, dataset_id, blob_id)
-    written = write_lines(project.blobs, key, reading)
-    mine = DatasetVersion(
+    written = write_lines(project.blobs, dataset_blob(project, dataset_id, blob_id), items)
+    return DatasetVersion(
         id=dataset_id,
         name=name,
         version=1,
         items=written.lines,
         sha256=written.sha256,
-        source=source or source_of(reading),
+        source=source(),
         blob_id=blob_id,
-        temporary=temporary,
     )
-
-    def make(latest: DatasetVersion | None) -> DatasetVersion:
-        if latest is None or (latest.sha256, latest.source) != (mine.sha256, mine.source):
-            return mine
-        kept = dataset_blob(project, dataset_id, latest.blob_id)
-        return latest if is_intact(project.blobs, kept, latest.sha256) else mine
-
-    stored = DATASETS.of(project).add(dataset_id, make)
-    if stored.blob_id != blob_id:
-        project.blobs.delete(key)
-    if stored.temporary and not temporary:
-        return DATASETS.of(project).amend(
-            dataset_id, stored.version, lambda kept: setattr(kept, "temporary", False)
-        )
-    return stored
 
 
 def dataset_id_of(project: Workspace, name: str) -> str:
     return digest([project.id, name])[:20]
 
 
-def dataset_items(
-    project: Workspace, dataset: DatasetVersion, start: int = 0, stop: int | None = None
-) -> Iterator[Item]:
+def dataset_items(project: Workspace, dataset: DatasetVersion) -> Iterator[Item]:
     lines = read_lines(project.blobs, dataset_blob(project, dataset.id, dataset.blob_id))
-    return map(from_json, islice(lines, start, stop))
+    return map(from_json, lines)
 
 
 def list_datasets(

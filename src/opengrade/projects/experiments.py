@@ -116,9 +116,7 @@ def store_outputs(
         raise
     if batch_id != mine:
         project.blobs.delete(blob)
-    EXPERIMENTS.of(project).update(
-        experiment_id, lambda stored: setattr(stored, "own_outputs", True)
-    )
+    EXPERIMENTS.of(project).assign(experiment_id, own_outputs=True)
     batch = OutputBatch(id=batch_id, outputs=written.lines, source=source or source_of(reading))
     output_batches(project, experiment_id).add(batch_id, batch)
     return batch

@@ -51,6 +51,4 @@ def recall(
 def fulfil(project: Workspace, key: str | None, purpose: str) -> None:
     """Note that the thing was made, so that a repeat can tell that it has since been deleted."""
     if key:
-        IDEMPOTENCY_KEYS.of(project).update(
-            digest([purpose, key]), lambda first: setattr(first, "made", True)
-        )
+        IDEMPOTENCY_KEYS.of(project).assign(digest([purpose, key]), made=True)

@@ -132,9 +132,7 @@ def get_default_metrics_set(project: Workspace) -> MetricsSet:
 def choose_default_metrics_set(project: Workspace, request: DefaultChoice) -> ProjectRecord:
     set_id = request.metrics_set_id
     METRICS_SETS.of(project).get(set_id)
-    return project_records(project.table).update(
-        project.id, lambda project: setattr(project, "default_metrics_set_id", set_id)
-    )
+    return project_records(project.table).assign(project.id, default_metrics_set_id=set_id)
 
 
 def ensure_default_metrics_set(project: Workspace) -> MetricsSet:

@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field, validate_call
 from opengrade.core.encoding import Json, to_json
 from opengrade.core.errors import InputError, OpengradeError, StorageError
 from opengrade.core.identity import Record, new_id
-from opengrade.core.ports import Job
 from opengrade.core.workspace import Collection, Workspace
 from opengrade.projects.idempotency import claim
 
@@ -48,10 +47,9 @@ def submit_task(
     task_id = claim(project, idempotency_key, name, arguments)
     task = Task(id=task_id, project_id=project.id, name=name)
     TASKS.of(project).add(task.id, task, expires_at=int(time.time()) + KEEP_SECONDS)
-    given = {"project_id": project.id, "task_id": task.id, "arguments": arguments}
     # A repeat submits it too, in case the first request died before it could.
     if not TASKS.of(project).get(task.id).attempts:
-        project.runtime.launcher.submit(Job(name, given))
+        project.submit(name, task_id=task.id, arguments=arguments)
     return TASKS.of(project).get(task.id)
 
 
@@ -62,9 +60,7 @@ def perform_task(
     found = TASKS.of(project).find(task_id)
     if found is None or found.status != "pending":
         return
-    task = TASKS.of(project).update(
-        task_id, lambda stored: setattr(stored, "attempts", found.attempts + 1)
-    )
+    task = TASKS.of(project).assign(task_id, attempts=found.attempts + 1)
     result = why = None
     try:
         if task.attempts > MAX_ATTEMPTS:

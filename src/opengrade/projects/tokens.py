@@ -1,4 +1,4 @@
-"""Bearer tokens, each for one project, and the callers who hold them."""
+"""Decides who a caller is, from a project's bearer token or the session that it began."""
 
 import hashlib
 import re

@@ -1,1 +1,1 @@
-"""Reviews as Markdown, JUnit XML and HTML. No storage, and no figure is worked out here."""
+"""Writes runs as Markdown, JUnit XML and HTML. No figure is worked out here."""

@@ -2,13 +2,11 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from importlib.resources import files
-from math import ceil, floor
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -17,8 +15,8 @@ from markupsafe import Markup
 from opengrade.core.encoding import text_of
 from opengrade.core.text import clipped, visible
 from opengrade.gate.columns import LABEL_OF
-from opengrade.gate.comparison import Difference
 from opengrade.report import item_view, wording
+from opengrade.report.charts import reach, span
 from opengrade.runs.results import shown_question
 from opengrade.shipped import __version__
 
@@ -107,25 +105,3 @@ def _asset(name: str) -> str:
 
 def _hash(text: str) -> str:
     return f"'sha256-{b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-class Point(NamedTuple):
-    """One score on a trend. `tone` is a verdict, and colours the dot."""
-
-    when: datetime
-    value: float
-    href: str | None = None
-    tone: str | None = None
-
-
-def reach(differences: Iterable[Difference]) -> float:
-    """Half the width of an axis around zero that holds every interval."""
-    widest = max((abs(end or 0) for d in differences for end in (d.low, d.high)), default=0)
-    return next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0) if widest <= step)
-
-
-def span(points: Sequence[Point]) -> tuple[float, float]:
-    """The tenths around the values; at least two, so that noise does not look like a cliff."""
-    values = [point.value for point in points]
-    high = min(max(ceil(max(values) * 10 - 1e-9), 2), 10)
-    return min(floor(min(values) * 10 + 1e-9), high - 2) / 10, high / 10

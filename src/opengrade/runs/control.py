@@ -9,11 +9,11 @@ from pydantic import Field
 from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError, NotFoundError
 from opengrade.core.identity import Request, now
-from opengrade.core.ports import Execution, Job
+from opengrade.core.ports import Execution
 from opengrade.core.records import After, Limit, Page
 from opengrade.core.usage import Budget
 from opengrade.core.workspace import Workspace
-from opengrade.projects.experiments import EXPERIMENTS, Experiment
+from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.runs.finalize import finalize
 from opengrade.runs.run import (
     IMPORTED,
@@ -45,10 +45,7 @@ class Retry(Request):
 
 
 def launch(project: Workspace, run: Run) -> None:
-    def mark(experiment: Experiment) -> None:
-        experiment.status, experiment.last_run_id = "running", run.id
-
-    EXPERIMENTS.of(project).update(run.experiment_id or "", mark)
+    EXPERIMENTS.of(project).assign(run.experiment_id or "", status="running", last_run_id=run.id)
     project.runtime.launcher.start(execution_of(run))
 
 
@@ -62,14 +59,10 @@ def _own_run(project: Workspace, reference: str) -> Run:
 
 def runs_called(project: Workspace, name: str) -> Iterator[Run]:
     """The runs of this name or, for `latest`, all of them. Newest first."""
-    if name != LATEST:
-        pointers = RUN_NAMES.of(project).all(f"{digest(name)}#", reverse=True)
-        yield from filter(None, (RUNS.of(project).find(pointer.id) for pointer in pointers))
-        return
-    after = None
-    while found := RUNS.of(project).page(after=after, limit=5, reverse=True):
-        yield from found
-        after = found[-1].id
+    if name == LATEST:
+        return RUNS.of(project).all(reverse=True, batch=5)
+    pointers = RUN_NAMES.of(project).all(f"{digest(name)}#", reverse=True)
+    return filter(None, (RUNS.of(project).find(pointer.id) for pointer in pointers))
 
 
 def list_runs(
@@ -97,7 +90,7 @@ def current(project: Workspace, run: Run) -> Run:
         return run
     if run.shards <= INLINE_SHARDS:
         return finalize(project.runtime, execution)
-    project.runtime.launcher.submit(Job("run.finalize", execution._asdict()))
+    project.submit("run.finalize", run_id=run.id, generation=run.generation)
     return RUNS.of(project).get(run.id)
 
 
@@ -118,9 +111,7 @@ def cancel_run(project: Workspace, run_id: str) -> Run:
     run = _mark_stopped(project, _own_run(project, run_id), "cancelled")
     if not run.finished:
         # Scorers see the mark and commit what they have, which stopping them now would lose.
-        project.runtime.launcher.submit(
-            Job("run.finalize", execution_of(run)._asdict()), SAVING_SECONDS
-        )
+        project.submit("run.finalize", SAVING_SECONDS, run_id=run.id, generation=run.generation)
     return current(project, run)
 
 

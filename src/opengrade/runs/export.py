@@ -27,7 +27,7 @@ from opengrade.projects.uploads import opened_upload
 from opengrade.runs import gold_claims
 from opengrade.runs.finalize import summarized
 from opengrade.runs.mismatches import OTHER_GOLD
-from opengrade.runs.plan import QUICK_SHARD_ITEMS, SHARD_BYTES
+from opengrade.runs.plan import QUICK_SHARD_ITEMS, cut
 from opengrade.runs.results import ItemDetail
 from opengrade.runs.run import IMPORTED, Run, accepted, imported
 from opengrade.runs.shards import Commit, Planned, Shards
@@ -108,9 +108,12 @@ def _store(project: Workspace, stream: BinaryIO, name: str, run_id: str) -> Run:
         run.options.baseline = None
         shards, planned = Shards(project, run), list[Planned]()
         try:
-            for shard, (lines, rows) in enumerate(_cut(entries, project.runtime.capture_content)):
+            for shard, part in enumerate(
+                cut(entries, QUICK_SHARD_ITEMS, lambda e: len(to_json(e)))
+            ):
+                rows = [_row(entry, project.runtime.capture_content) for entry in part]
                 run.shards = shard + 1
-                shards.freeze(shard, lines)
+                shards.freeze(shard, (to_json(entry.item) + b"\n" for entry in part))
                 attempt = shards.write_attempt(shard, rows, Summary.of(run.names, shard, rows))
                 # Another caller may be storing the same file.
                 shards.offer(shard, Commit(attempt=attempt, rows=len(rows)))
@@ -129,22 +132,11 @@ class ExportedItem(msgspec.Struct):
     results: dict[str, Result]
 
 
-def _cut(
-    entries: Iterator[ExportedItem], capture_content: bool
-) -> Iterator[tuple[list[bytes], list[ItemResults]]]:
-    lines, rows, size = list[bytes](), list[ItemResults](), 0
-    for entry in entries:
-        results = entry.results
-        if not capture_content:
-            results = {name: without_content(result) for name, result in results.items()}
-        lines.append(to_json(entry.item) + b"\n")
-        rows.append(ItemResults(entry.item["id"], results))
-        size += len(lines[-1]) + len(to_json(results))
-        if len(rows) == QUICK_SHARD_ITEMS or size >= SHARD_BYTES:
-            yield lines, rows
-            lines, rows, size = [], [], 0
-    if rows:
-        yield lines, rows
+def _row(entry: ExportedItem, capture_content: bool) -> ItemResults:
+    kept = {
+        n: each if capture_content else without_content(each) for n, each in entry.results.items()
+    }
+    return ItemResults(entry.item["id"], kept)
 
 
 _entries = msgspec.json.Decoder(ExportedItem)

@@ -1,7 +1,7 @@
 """Freezes a run's items, with their outputs, into shards."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import new_id
@@ -22,6 +22,8 @@ SHARD_BYTES = 8_000_000
 QUICK_SCORERS = 40
 CALLS_PER_SCORER = 16
 
+T = TypeVar("T")
+
 
 class Plan(NamedTuple):
     manifest_key: str
@@ -36,8 +38,7 @@ def plan(runtime: Runtime, execution: Execution) -> Plan:
         try:
             run = _start(project, run, execution)
         except (InputError, NotFoundError) as problem:
-            why = str(problem)
-            run = RUNS.of(project).update(run.id, lambda stored: setattr(stored, "error", why))
+            run = RUNS.of(project).assign(run.id, error=str(problem))
     shards = run.shards if wanted(run, execution) else 0
     return Plan(Shards(project, run).manifest_key, shards, fan_out(runtime, run)[0])
 
@@ -87,7 +88,7 @@ def _freeze(project: Workspace, run: Run) -> Run:
     items = ExperimentItems(project, experiment, run.last_outputs_id)
     shards = Shards(project, run)
     planned: list[Planned] = []
-    for number, shard in enumerate(_cut(items.lines(), _shard_items(run))):
+    for number, shard in enumerate(cut(items.lines(), _shard_items(run), len)):
         shards.freeze(number, shard)
         planned.append({"shard": number, "items": len(shard)})
     shards.write_manifest(planned)
@@ -106,12 +107,12 @@ def _shard_items(run: Run) -> int:
     return SLOW_SHARD_ITEMS if slow else QUICK_SHARD_ITEMS
 
 
-def _cut(lines: Iterable[bytes], most: int) -> Iterator[list[bytes]]:
-    shard: list[bytes] = []
-    size = 0
-    for line in lines:
-        shard.append(line)
-        size += len(line)
+def cut(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Yields shards of at most this many items, and of about `SHARD_BYTES` at most."""
+    shard, size = list[T](), 0
+    for item in items:
+        shard.append(item)
+        size += size_of(item)
         if len(shard) == most or size >= SHARD_BYTES:
             yield shard
             shard, size = [], 0

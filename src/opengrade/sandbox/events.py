@@ -1,4 +1,4 @@
-"""The events that AWS would send and moto does not: from executions, and to Lambda and SNS."""
+"""Delivers what AWS would and moto does not: events, due schedules and queued messages."""
 
 import json
 import logging

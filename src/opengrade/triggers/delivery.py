@@ -8,8 +8,7 @@ from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
 from opengrade.core.identity import Record, name_for
 from opengrade.core.ports import Drop, is_marker
-from opengrade.core.records import Records
-from opengrade.core.workspace import Workspace
+from opengrade.core.workspace import Collection, Workspace
 from opengrade.datasets import read_dataset
 from opengrade.projects.datasets import DatasetVersion, get_dataset, store_dataset
 from opengrade.projects.directory import project_record
@@ -30,8 +29,7 @@ class Delivery(Record):
     run_id: str | None = None
 
 
-def deliveries(project: Workspace) -> Records[Delivery]:
-    return Records(project.table, project.key("deliveries"), Delivery, "delivery")
+DELIVERIES = Collection("deliveries", Delivery, "delivery")
 
 
 def score_upload(default: Workspace, *, key: str, version: str) -> None:
@@ -55,7 +53,7 @@ class Trigger:
     def __init__(self, project: Workspace, kind: str, identity: object) -> None:
         self._project = RunStarter(project.runtime, project.id, kind)
         self._key = digest([kind, identity])
-        self._deliveries = deliveries(project)
+        self._deliveries = DELIVERIES.of(project)
         self._dataset_name: str | None = None
 
     def start(
@@ -84,7 +82,7 @@ class Trigger:
                 dataset_name=self._dataset_name,
                 idempotency_key=self._key,
             )
-        self._deliveries.update(self._key, lambda stored: setattr(stored, "run_id", run.id))
+        self._deliveries.assign(self._key, run_id=run.id)
         return run.id
 
     def input_from(self, drop: Drop) -> RunInput:

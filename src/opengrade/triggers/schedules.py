@@ -10,8 +10,8 @@ from opengrade.core.cadence import Cadence
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
 from opengrade.core.identity import NAME_CHARS, Id, Name, Request, new_id, now
 from opengrade.core.ports import SCHEDULED, Job
-from opengrade.core.records import Page, Records
-from opengrade.core.workspace import Workspace
+from opengrade.core.records import Page
+from opengrade.core.workspace import Collection, Workspace
 from opengrade.gate.policy import STATED_MEANS, Policy, without_default_allowance
 from opengrade.live.datasets import store_traces
 from opengrade.live.traces import MAX_DATASET_TRACES, TraceSelection
@@ -19,7 +19,7 @@ from opengrade.projects.experiments import EXPERIMENTS, Experiment, get_experime
 from opengrade.projects.idempotency import claim
 from opengrade.runs.baselines import choose_baseline
 from opengrade.runs.start import PackRequest, RunInput, check_columns, select_metrics
-from opengrade.triggers.delivery import Trigger, deliveries
+from opengrade.triggers.delivery import DELIVERIES, Trigger
 
 MAX_SCHEDULES = 100
 
@@ -60,26 +60,31 @@ class Schedule(NewSchedule):
     min_scored_stated: bool = Field(default=False, description=STATED_MEANS)
 
 
+SCHEDULES = Collection("schedules", Schedule, "schedule")
+
+
 def create_schedule(
-    project: Workspace, asked: NewSchedule, *, idempotency_key: str | None = None
+    project: Workspace, request: NewSchedule, *, idempotency_key: str | None = None
 ) -> Schedule:
     """Score an experiment, the newest file under a prefix or the day's traces, on a timetable."""
     # What would fail at night is refused now.
     if project.runtime.scheduler is None:
         raise InputError("schedules need a server: `opengrade serve`, or the AWS stack")
-    if asked.prefix is not None and project.runtime.inbox is None:
+    if request.prefix is not None and project.runtime.inbox is None:
         raise InputError("prefix: only the AWS stack has an inbox; schedule an experiment instead")
-    cadence = Cadence.parse(asked.expression, asked.timezone)
-    experiment = EXPERIMENTS.of(project).get(asked.experiment_id) if asked.experiment_id else None
-    request = _request(asked)
-    chosen = select_metrics(project, experiment, request)
+    cadence = Cadence.parse(request.expression, request.timezone)
+    experiment = (
+        EXPERIMENTS.of(project).get(request.experiment_id) if request.experiment_id else None
+    )
+    run_request = _request(request)
+    chosen = select_metrics(project, experiment, run_request)
     if experiment:
-        check_columns(project, experiment, chosen.metrics, request)
-    if asked.baseline:
-        choose_baseline(project, asked.baseline)
+        check_columns(project, experiment, chosen.metrics, run_request)
+    if request.baseline:
+        choose_baseline(project, request.baseline)
 
-    schedule_id = claim(project, idempotency_key, "schedule", asked.model_dump(mode="json"))
-    if made := schedule_records(project).find(schedule_id):
+    schedule_id = claim(project, idempotency_key, "schedule", request.model_dump(mode="json"))
+    if made := SCHEDULES.of(project).find(schedule_id):
         return made
     if len(list_schedules(project).items) >= MAX_SCHEDULES:
         raise ConflictError(f"a project may have {MAX_SCHEDULES} schedules; remove one first")
@@ -87,17 +92,17 @@ def create_schedule(
     given = {"project_id": project.id, "schedule_id": schedule_id}
     project.runtime.scheduler.create(schedule_id, cadence, Job("trigger.schedule", given))
     own = {"id": schedule_id, "expression": cadence.expression, "min_scored_stated": True}
-    schedule = Schedule(**dict(asked) | own)
-    schedule_records(project).add(schedule_id, schedule)
+    schedule = Schedule(**dict(request) | own)
+    SCHEDULES.of(project).add(schedule_id, schedule)
     return schedule
 
 
 def get_schedule(project: Workspace, schedule_id: str) -> Schedule:
-    return schedule_records(project).get(schedule_id)
+    return SCHEDULES.of(project).get(schedule_id)
 
 
 def list_schedules(project: Workspace) -> Page[Schedule]:
-    return Page(items=list(schedule_records(project).all()))
+    return Page(items=list(SCHEDULES.of(project).all()))
 
 
 def delete_schedule(project: Workspace, schedule_id: str) -> None:
@@ -109,11 +114,11 @@ def delete_schedule(project: Workspace, schedule_id: str) -> None:
 def remove_schedules(project: Workspace) -> None:
     for schedule in list_schedules(project).items:
         _forget(project, schedule.id)
-    deliveries(project).clear()
+    DELIVERIES.of(project).clear()
 
 
 def fire(project: Workspace, *, schedule_id: str, due: str) -> None:
-    schedule = schedule_records(project).find(schedule_id)
+    schedule = SCHEDULES.of(project).find(schedule_id)
     if schedule is None:
         _forget(project, schedule_id)
         return
@@ -140,13 +145,13 @@ def fire(project: Workspace, *, schedule_id: str, due: str) -> None:
         stored.last_run_id = max(run_id, stored.last_run_id or "")
 
     with suppress(NotFoundError):
-        schedule_records(project).update(schedule_id, note)
+        SCHEDULES.of(project).update(schedule_id, note)
 
 
 def _forget(project: Workspace, schedule_id: str) -> None:
     if project.runtime.scheduler:
         project.runtime.scheduler.delete(schedule_id)
-    schedule_records(project).delete(schedule_id)
+    SCHEDULES.of(project).delete(schedule_id)
 
 
 def _request(schedule: NewSchedule) -> PackRequest:
@@ -156,7 +161,3 @@ def _request(schedule: NewSchedule) -> PackRequest:
         baseline=schedule.baseline,
         no_cache=schedule.traffic is not None,  # Live traffic stays out of the step cache.
     )
-
-
-def schedule_records(project: Workspace) -> Records[Schedule]:
-    return Records(project.table, project.key("schedules"), Schedule, "schedule")

@@ -26,14 +26,13 @@ def export_traces(call: Call) -> Response[Any]:
     from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as replies
 
     from opengrade.live import otlp
-    from opengrade.live.otlp import read_json, read_protobuf
 
     headers = call.event.headers
     is_json = _is_json(call.event)
     try:
         project = call.named or _named_project(call)
         body = otlp.expanded(call.body, (headers.get("content-encoding") or "").strip().lower())
-        batch = read_json(body) if is_json else read_protobuf(body)
+        batch = otlp.read_json(body) if is_json else otlp.read_protobuf(body)
     except otlp.TooLargeError as problem:
         return as_status(call.event, error_response(413, "too_large", str(problem)))
     warning = ingest.ingest(project, batch.spans) if batch.spans else None

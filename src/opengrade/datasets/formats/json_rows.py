@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line."""
+"""Reads JSON Lines, and JSON documents of any size, a row at a time."""
 
 import json
 import re

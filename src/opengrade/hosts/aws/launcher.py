@@ -15,7 +15,6 @@ from opengrade.jobs import run_job
 
 if TYPE_CHECKING:
     from mypy_boto3_sqs import SQSClient
-if TYPE_CHECKING:
     from mypy_boto3_stepfunctions import SFNClient
 
 

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -113,9 +113,6 @@ async def _score_all(runtime: Runtime, execution: Execution, shards: int) -> Non
 
     # Shards overlap, so that no call slot idles while one waits for its last items.
     overlap = 2 + calls // 50 if any(metric.judge for metric in run.evaluators) else 1
-    try:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(overlap):
-                workers.create_task(work())
-    finally:
-        await runtime.llm.aclose()
+    async with aclosing(runtime.llm), asyncio.TaskGroup() as workers:
+        for _ in range(overlap):
+            workers.create_task(work())

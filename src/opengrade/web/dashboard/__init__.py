@@ -1,1 +1,1 @@
-"""The dashboard's pages. They are routes outside the API's prefix, and call the same services."""
+"""The dashboard's pages. They are routes outside the API's prefix, and call the same `Project`."""

@@ -11,7 +11,7 @@ from opengrade.core.result import Label
 from opengrade.live.status import live_trends
 from opengrade.live.traces import Addition, LiveSettings
 from opengrade.projects.datasets import DATASETS
-from opengrade.report.pages import Point
+from opengrade.report.charts import Point
 from opengrade.runs.results import ItemDetail, ResultLine
 from opengrade.web.access import is_secure
 from opengrade.web.dashboard.forms import form_of
