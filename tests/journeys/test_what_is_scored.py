@@ -3,6 +3,7 @@
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
@@ -30,6 +31,7 @@ def labels(result):
         ({"data": {"answer": UNSURE, "sources": [POLICY]}, "status": 200}, UNSURE, True),
         ({"choices": [{"message": {"content": UNSURE, "reasoning": POLICY}}]}, UNSURE, False),
         ((None, [POLICY]), None, True),
+        ({"answer": UNSURE, "scores": np.ones(2)}, UNSURE, False),
         ({"text": UNSURE, "retrieved": [POLICY]}, UNSURE, False),
         ({"message": UNSURE, "results": [{"text": POLICY}]}, UNSURE, False),
         ({"answer_text": UNSURE, "relevant_docs": [POLICY]}, UNSURE, False),
@@ -221,7 +223,9 @@ def test_an_answer_that_is_meant_whole_stays_so(host, cli, write):
 
 
 def test_a_reported_error_is_no_answer():
-    found = opengrade.evaluate(ITEM, lambda _: {"error": POLICY}, ["contains", "latency"])
+    found = opengrade.evaluate(
+        ITEM, lambda _: {"error": POLICY, "results": []}, ["contains", "latency"]
+    )
     assert labels(found) == ["FAIL", "FAIL"]
 
 

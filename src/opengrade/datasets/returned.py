@@ -181,7 +181,7 @@ def _of_mapping(given: Mapping[Any, Any]) -> Returned | None:
     shape = f"a value with the keys {listed(map(str, given))}"
     parts = {key: _part(str(key), member) for key, member in given.items()}
     context = _context(given, parts)
-    if given.get("candidates") and (said := content_of(plain(given))) and isinstance(said, str):
+    if "candidates" in given and isinstance(said := content_of(plain(given)), str):
         return Returned(said, context)
     _check_error(given)
     has_company = bool({"documents", "cited", "input", *_FIGURES} & set(parts.values()))
@@ -233,9 +233,13 @@ def _part(key: str, member: Any) -> str | None:
 
 
 def _check_error(given: Mapping[Any, Any]) -> None:
-    filled = {fold(str(key)): member for key, member in given.items() if member}
-    if "error" in filled and filled.keys() <= _ABOUT_AN_ERROR:
+    filled = {fold(str(key)): member for key, member in given.items() if not _is_empty(member)}
+    if filled.keys() <= _ABOUT_AN_ERROR and filled.get("error"):
         raise ReportedError(f"the application reported an error: {text_of(plain(filled['error']))}")
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, str | list | dict) and not value)
 
 
 def _names_documents(given: Mapping[Any, Any]) -> bool:
