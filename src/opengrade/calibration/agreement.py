@@ -68,7 +68,7 @@ def _cells(pairs: Iterable[tuple[bool, bool]]) -> list[int]:
 
 
 def agreement(pairs: Iterable[tuple[bool, bool]]) -> Agreement:
-    """From (labelled good, passed) pairs, with 95% intervals."""
+    """Measures the agreement of (labelled good, passed) pairs, with 95% intervals."""
     cells = _cells(pairs)
     confusion = Confusion(**dict(zip(Confusion.model_fields, cells, strict=True)))
     if not (sum(cells[:2]) and sum(cells[2:])):

@@ -71,7 +71,7 @@ def print_smoke(found: Smoke) -> None:
 
 
 def print_faults(faults: Sequence["Fault"]) -> None:
-    """To standard error. An outage fails every item alike, so each cause is shown a few times."""
+    """Prints each cause a few times to standard error, since an outage fails every item alike."""
     console, seen = terminal.errors(), Counter[str | None]()
     for fault in faults:
         seen[fault.explanation] += 1

@@ -69,7 +69,6 @@ def read_options(
     sheet: Sheet = None,
 ) -> "ReadOptions":
     """Its parameters are the options that `reads_file` gives a command."""
-
     from opengrade.datasets import ReadOptions
 
     columns = {}

@@ -1,6 +1,10 @@
 """Commands that run a server, and manage its projects and tokens."""
 
+import signal
+import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -21,9 +25,6 @@ def serve(
     ] = 8321,
 ) -> None:
     """Serve the API and the dashboard from this machine's store."""
-    import logging
-    import signal
-
     from opengrade.hosts.local.wiring import server
     from opengrade.hosts.settings import load_settings
     from opengrade.web.app import handle
@@ -35,7 +36,6 @@ def serve(
         raise InputError(
             f"serving on {host} needs a token: set OPENGRADE_ADMIN_TOKEN to a long random secret"
         )
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with server(settings) as (runtime, receive_upload):
         http = listen(
@@ -105,11 +105,6 @@ def sandbox(
     ] = 8322,
 ) -> None:
     """Run the whole AWS stack on moto, on loopback, with no account. Nothing is kept."""
-    import signal
-    import threading
-    from contextlib import suppress
-    from importlib.util import find_spec
-
     from opengrade.hosts.settings import load_settings
 
     if not all(map(find_spec, ("moto", "samtranslator"))):

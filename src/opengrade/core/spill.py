@@ -66,7 +66,7 @@ class Spill:
         return found[0] if found else None
 
     def items(self) -> Iterator[tuple[str, bytes]]:
-        """In the order of writing."""
+        """Yields the pairs in the order of writing."""
         if self._db is None:
             return iter(self._recent.items())
         return self._flushed().execute("SELECT key, value FROM pairs ORDER BY rowid")

@@ -30,12 +30,12 @@ def visible(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """For a terminal, where a line break or a tab could forge a row."""
+    """Escapes text for a terminal, where a line break or a tab could forge a row."""
     return _BREAKS.sub(_escape, visible(text))
 
 
 def visible_data(text: str) -> str:
-    """For JSON or CSV on a terminal. The escapes are JSON's, so that JSON keeps its meaning."""
+    """Escapes JSON or CSV for a terminal. It uses JSON's escapes, which keep the meaning."""
     return _HIDDEN_IN_DATA.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

@@ -55,7 +55,7 @@ class ScoreColumns(msgspec.Struct, gc=False):
 
 @lru_cache(maxsize=4096)
 def result_of(mark: str, value: Value) -> Result:
-    """As much of a result as counting needs."""
+    """Rebuilds as much of a result as counting needs."""
     if isinstance(value, str):
         key = "error_type" if mark == ERRORED else "skip_reason"
         return Result(None, LABEL_OF[mark], None, {key: value})

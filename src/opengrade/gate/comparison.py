@@ -152,7 +152,7 @@ class Comparison(Record):
     notes: list[str] = Field(description="What to know before trusting the differences.")
 
     def brief(self) -> "Comparison":
-        """Without the lists of items, so that it fits in a run's record."""
+        """Returns a copy without the lists of items, which fits in a run's record."""
         unlisted: dict[str, list[Flip]] = {"failing": [], "passing": [], "fell": []}
         metrics = {name: each.model_copy(update=unlisted) for name, each in self.metrics.items()}
         return self.model_copy(update={"metrics": metrics})

@@ -131,7 +131,7 @@ class Tally(msgspec.Struct):
         )
 
     def _percentile(self, share: float) -> float | None:
-        """By nearest rank."""
+        """Returns the percentile by nearest rank."""
         values = sorted(self.figures)
         rank = ceil(share * sum(self.figures.values()) - TOLERANCE)
         seen = accumulate(self.figures[value] for value in values)

@@ -9,7 +9,7 @@ from opengrade.live.traces import Traces
 
 
 class CappedLlm:
-    """For one job, on one event loop."""
+    """A model client that keeps to the cap. It serves one job, on one event loop."""
 
     def __init__(self, llm: Llm, traces: Traces, cap: int) -> None:
         self._llm, self._traces, self._cap = llm, traces, cap

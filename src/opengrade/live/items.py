@@ -123,7 +123,7 @@ def _returned(exchange: Exchange) -> list[Json] | None:
 
 
 def _figure(span: Span, prefix: str) -> float | None:
-    """Its total, or else the sum of its prompt's and its completion's."""
+    """Returns the span's total, or else the sum of its prompt's and its completion's."""
     parts = []
     for part in ("total", "prompt", "completion"):
         with suppress(KeyError, TypeError, ValueError):
@@ -192,7 +192,7 @@ def _tool_calls(tree: Tree, stated: Json) -> list[Json]:
 
 
 def _computed(tree: Tree) -> Json:
-    """By name. Where nested calls have the same metric, the outer one's stands."""
+    """Returns code metrics' results by name. Of nested calls, the outer one's stands."""
     found: Json = {}
     for span in sorted(tree.spans, key=lambda span: span.end):
         found |= mapping(span.attributes.get(COMPUTED))

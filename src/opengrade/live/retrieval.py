@@ -49,7 +49,7 @@ def retrieval_of(tree: Tree) -> Retrieval:
 
 
 def _recorded(span: Span) -> dict[int, Any] | None:
-    """By rank. A list in one attribute wins over a flattened one."""
+    """Returns the documents by rank. A list in one attribute wins over a flattened one."""
     for key in (RERANKED, RETRIEVED):
         whole = parsed(span.attributes.get(key))
         if isinstance(whole, list):

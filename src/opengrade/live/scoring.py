@@ -46,7 +46,7 @@ QUESTION_CHARS = 200
 
 
 def is_sampled(trace_id: str, rate: float) -> bool:
-    """By a hash, as the ids that an upstream sampler lets through are not evenly spread."""
+    """Samples by a hash, as the ids that an upstream sampler lets through may be uneven."""
     return int(digest(trace_id)[:13], 16) < rate * 16**13
 
 
@@ -112,7 +112,7 @@ class _LiveScorer:
         return f"{self._arrival}#{retry}" if retry else self._arrival
 
     def _reclaim(self, trace_id: str) -> tuple[IndexEntry, Place, TracedItem] | None:
-        """Unless later spans have changed the trace, or it is no longer to be judged."""
+        """Claims a trace again, unless it has changed or is no longer to be judged."""
         found = ingest.stored(self._traces, trace_id)
         place = self._traces.places(trace_id).find(trace_id)
         if not (found and place) or self._why_not(trace_id, found.sample):

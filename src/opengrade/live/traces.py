@@ -150,7 +150,7 @@ def is_trace_id(text: str) -> bool:
 
 
 def moment_of(key: str) -> datetime:
-    """Of an arrival, or of an index key."""
+    """Returns the time of an arrival, or of an index key."""
     return datetime.fromtimestamp(int(key[:13], 16) / 1e6, UTC)
 
 
@@ -269,7 +269,7 @@ class Traces:
         ]
 
     def _joined(self, trace_id: str, prefix: str) -> Iterator[tuple[str, bytes]]:
-        """Only the values whose every piece is there."""
+        """Yields the values whose every piece is there."""
         rows = scan(self._table, self._partition(trace_id), f"{trace_id}#{prefix}")
         for name, group in groupby(rows, key=lambda row: row.sort.split("#")[2]):
             pieces = [from_json(row.body) for row in group]

@@ -166,7 +166,7 @@ def list_dataset_items(
 
 
 def source_of(reading: Reading[Output]) -> Source:
-    """Of a reading that has been read to its end."""
+    """Describes a reading that has been read to its end."""
     columns = [column[:100] for column in reading.columns[:_COLUMNS_KEPT]]
     unread = {field: column[:100] for field, column in reading.unread.items()}
     mapping = {

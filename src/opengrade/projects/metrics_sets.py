@@ -165,7 +165,7 @@ def ensure_default_metrics_set(project: Workspace) -> MetricsSet:
 
 
 def _linked(project: Workspace, entry: MetricEntry) -> MetricEntry:
-    """With its name, kind and evaluator filled in. Sets share one evaluator for a built-in kind."""
+    """Fills in the entry's name, kind and evaluator. Sets share a built-in kind's evaluator."""
     if entry.evaluator_id:
         base = EVALUATORS.of(project).get(entry.evaluator_id)
         return entry.model_copy(

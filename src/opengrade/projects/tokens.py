@@ -81,13 +81,13 @@ def revoke_token(project: Workspace, token_id: str) -> Token:
 
 
 def token_id_of(secret: str) -> str | None:
-    """Of a project's token; the operator's has none."""
+    """Returns the id in a project's token. The operator's has none."""
     parts = _TOKEN.fullmatch(secret)
     return parts[2] if parts else None
 
 
 def holder(runtime: Runtime, stored: StoredToken | None) -> Caller | None:
-    """None once the token is revoked or expired, or its project is gone."""
+    """Returns the token's caller, unless it is revoked or expired or its project is gone."""
     if stored is None:
         return None
     token = stored.token

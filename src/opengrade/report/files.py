@@ -57,7 +57,7 @@ def export(project: Project, run: Run, path: Path) -> None:
 
 
 def check_writable(path: Path) -> None:
-    """Before the work, so that a slip in a path costs no judge call."""
+    """Checks before the work, so that a slip in a path costs no judge call."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as problem:
@@ -87,7 +87,7 @@ def write(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def _sliced(project: Project, review: RunReport) -> RunReport:
-    """By the keys of the metadata that turn out to have a handful of values."""
+    """Groups the report by the keys of the metadata that turn out to have a handful of values."""
     keys = likely_keys(project.get_item(review.run.id, "0-0").item)
     if not keys:
         return review

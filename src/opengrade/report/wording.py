@@ -119,7 +119,7 @@ def metric_table(run: Run) -> Table:
 
 
 def compared(comparison: Comparison) -> dict[str, Difference]:
-    """Without the metrics that neither run scored at all."""
+    """Leaves out the metrics that neither run scored at all."""
     found = comparison.metrics.items()
     return {name: each for name, each in found if each.baseline_scored or each.candidate_scored}
 

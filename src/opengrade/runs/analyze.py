@@ -5,14 +5,13 @@ Memory holds a few shards and the running sums; the baseline's scores wait on di
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import msgspec
 
 from opengrade.core.encoding import digest, to_json
 from opengrade.core.errors import NotFoundError
-from opengrade.core.item import Item
 from opengrade.core.spill import Spill
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
@@ -66,7 +65,7 @@ def kept(
 
 
 def analyze(project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]) -> Analysis:
-    """Of runs whose shards are final. It is kept with the candidate, and deleted with it."""
+    """Analyzes runs whose shards are final. The analysis is kept and deleted with the run."""
     if known := kept(project, run, baseline, keys):
         return known
     analysis = _Pass(project, run, baseline, keys).analysis()
@@ -143,26 +142,16 @@ class _Pass:
             commit = commits.get(shard)
             items = shards.items(shard) if reads_items else repeat(None)
             results = shards.results(shard, commit) if reads_results else repeat(None)
-            rows = zip(shards.columns(shard, commit).rows(), items, results, strict=False)
-            return [
-                (
-                    item_id,
-                    marks,
-                    values,
-                    [key.values(marks, item, row) for key in keys],
-                    self._asked(item),
-                )
-                for (item_id, marks, values), item, row in rows
-            ]
+            parts = zip(shards.columns(shard, commit).rows(), items, results, strict=False)
+            rows = []
+            for offset, ((item_id, marks, values), item, row) in enumerate(parts):
+                groups = [key.values(marks, item, row) for key in keys]
+                asked = fingerprint(item) if item and self._may_differ else []
+                rows.append((item_id, position(shard, offset), marks, values, groups, asked))
+            return rows
 
-        number = 0
-        for shard, rows in enumerate(ahead(read, range(run.shards))):
-            for offset, (item_id, marks, values, groups, asked) in enumerate(rows):
-                yield _Row(number, item_id, position(shard, offset), marks, values, groups, asked)
-                number += 1
-
-    def _asked(self, item: Item | None) -> list[str]:
-        return fingerprint(item) if item and self._may_differ else []
+        for number, fields in enumerate(chain.from_iterable(ahead(read, range(run.shards)))):
+            yield _Row(number, *fields)
 
     def _add(self, old: _Row | None, new: _Row | None, groups: list[list[str]]) -> None:
         parts = [self._whole]

@@ -50,7 +50,7 @@ def launch(project: Workspace, run: Run) -> None:
 
 
 def _own_run(project: Workspace, reference: str) -> Run:
-    """By id, by name or as `latest`: the newest, so that an older pass never answers for it."""
+    """Finds a run by id or name. A name means its newest run, and never an older pass."""
     run = RUNS.of(project).find(reference) or next(runs_called(project, reference), None)
     if run is None:
         raise NotFoundError(f"there is no run {reference[:100]!r}; `opengrade runs` lists them")
@@ -78,7 +78,7 @@ def list_runs(
 
 
 def current(project: Workspace, run: Run) -> Run:
-    """With its progress; or closed, if whatever was working on it is gone."""
+    """Returns the run with its progress, or closes it if nothing is working on it."""
     if run.finished:
         return run
     execution = execution_of(run)

@@ -56,7 +56,7 @@ def import_run(project: Workspace, request: RunImport) -> ImportedRun:
 
 
 def store_run_file(project: Workspace, stream: BinaryIO, name: str) -> Run:
-    """Its id follows from its bytes, so the same file is stored once however often it comes."""
+    """Stores an exported run. Its id follows from its bytes, so a file is stored only once."""
     checksum = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
     # With the project, as an id alone must tell the operator's token whose run is meant.
     run_id = IMPORTED + digest([project.id, checksum])[:20]

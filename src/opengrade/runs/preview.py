@@ -57,7 +57,7 @@ def estimate(project: Workspace, experiment_id: str, request: PackRequest) -> Es
 
 
 def applicable(items: Iterable[Item], metrics_file: Path | None) -> list[tuple[str, int, str]]:
-    """For each metric: its name, how many items it would score, and what the others lack."""
+    """Returns each metric's name, how many items it would score, and what the others lack."""
     entries = load_metrics(metrics_file) if metrics_file else seed_entries()
     metrics = resolve(entries, JudgeDefaults())
     runner = Runner(metrics)

@@ -266,7 +266,7 @@ def search_items(
 
 
 def questions_at(project: Workspace, run: Run, positions: Iterable[str]) -> dict[str, str]:
-    """Of the items at these positions, as far as one request can read."""
+    """Returns the questions at these positions, as far as one request can read."""
     places = sorted(set(map(_place_of, positions)))
     wanted = [(shard, [o for _, o in group]) for shard, group in groupby(places, lambda p: p[0])]
 

@@ -45,7 +45,7 @@ class RunOptions(Terms):
 
     @property
     def group_keys(self) -> list[str]:
-        """Those that were asked for, and those that the policy needs."""
+        """Returns the keys that were asked for, and those that the policy needs."""
         gated = (rule.group_by for rule in (self.policy or {}).values())
         return list(dict.fromkeys([*self.group_by, *filter(None, gated)]))
 
@@ -176,7 +176,7 @@ class AcceptedBaseline(Record):
 
 
 def accepted(project: Workspace) -> Records[AcceptedBaseline]:
-    """Keyed by the digest of the name."""
+    """Returns the accepted baselines, keyed by the digest of their names."""
     return Records(project.table, project.key("baselines"), AcceptedBaseline, "baseline")
 
 

@@ -29,7 +29,7 @@ MAX_STALLS = 2
 def score(
     runtime: Runtime, execution: Execution, shard: int, *, seconds: float | None = None
 ) -> bool:
-    """False if time ran out: the work so far is saved, and another call goes on from there."""
+    """Returns False if time ran out. The work is saved, and another call goes on from there."""
     project = runtime.project(execution.project_id)
     run = RUNS.of(project).find(execution.run_id)
     if run is None or not wanted(run, execution):

@@ -145,7 +145,7 @@ class Shards:
     def results(
         self, shard: int, commit: Commit | None, start: int = 0, stop: int | None = None
     ) -> Iterator[ItemResults]:
-        """In the items' order. A shard that no attempt finished reads as ERRORs, never as less."""
+        """Yields results in the items' order. A shard that no attempt finished gives ERRORs."""
         if commit is None or commit.attempt is None:
             for item in self.items(shard, start, stop):
                 yield ItemResults(item["id"], dict.fromkeys(self._run.names, NOT_RUN))

@@ -97,7 +97,7 @@ class Deployment:
         self._resources = cloudformation_backends[ACCOUNT][REGION].get_stack(stack_id).resource_map
 
     def _create_apart(self, name: str, resource: Json) -> str | None:
-        """For a type that moto's CloudFormation lacks or mangles: what `Ref` should give."""
+        """Creates a type that moto's CloudFormation lacks or mangles, and returns its `Ref`."""
         match resource["Type"]:
             case "AWS::SecretsManager::Secret":
                 value = resource["Properties"].get("SecretString") or secrets.token_hex(24)

@@ -26,12 +26,8 @@ def emulator() -> Iterator[str]:
         enter = cleanup.enter_context
         enter(patch.dict(default_user_config["stepfunctions"], execute_state_machine=True))
         # Left alone, moto lets two conditional writes, or two starts of one name, both win.
-        for service, entry in (
-            (DynamoHandler, "call_action"),
-            (StepFunctionResponse, "call_action"),
-            (S3Response, "call_action"),
-        ):
-            enter(patch.object(service, entry, _one_at_a_time(getattr(service, entry))))
+        for service in (DynamoHandler, StepFunctionResponse, S3Response):
+            enter(patch.object(service, "call_action", _one_at_a_time(service.call_action)))
         for name in ("werkzeug", "moto"):  # A line for each request, and for each ignored field.
             logger = logging.getLogger(name)
             cleanup.callback(logger.setLevel, logger.level)

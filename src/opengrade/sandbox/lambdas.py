@@ -1,7 +1,6 @@
 """The template's handlers, run in this process in place of Lambda."""
 
 import json
-import logging
 import runpy
 import threading
 import time
@@ -89,7 +88,6 @@ def gateway(function: Function, port: int) -> Iterator[str]:
             return {"statusCode": 500, "body": json.dumps({"message": "Internal Server Error"})}
         return response
 
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = listen(answer, HOST, port)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()

@@ -26,13 +26,13 @@ class Answer:
 
 
 def documents_of(found: Iterable[Any]) -> list[Json]:
-    """From strings, mappings, LangChain or LlamaIndex objects, or pairs of one and a score."""
+    """Reads strings, mappings, LangChain or LlamaIndex objects, or pairs of one and a score."""
     given = [found] if isinstance(found, str | Mapping) else found
     return documents(plain([_unwrapped(each) for each in given]), None) or []
 
 
 def answer_of(returned: Any) -> Answer:
-    """Apart from its documents, whose text would otherwise pass for what the application said.
+    """Separates the answer from its documents, whose text would otherwise pass for it.
 
     It reads no stream: the answer and the documents may still be iterators.
     """
@@ -61,7 +61,7 @@ def record_of(answer: Answer, context: Json) -> Json:
 
 
 def _said_by_engine(response: Any, given: Mapping[str, Any]) -> Any:
-    """Of a LlamaIndex query or chat engine."""
+    """Returns the answer of a LlamaIndex query or chat engine."""
     if text := given.get("response") or given.get("response_txt"):
         return text
     if given.get("achat_stream"):

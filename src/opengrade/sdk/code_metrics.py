@@ -44,7 +44,7 @@ _DEPTH = 5
 
 
 class CodeMetric(Generic[P, R]):
-    """Still callable as the function that it wraps."""
+    """A user's function as a metric. It can still be called as that function."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class CodeMetric(Generic[P, R]):
         return self._function(*arguments, **keywords)
 
     async def computed(self, item: Item, limit: TimeLimit) -> Json:
-        """Its result, as it travels with the item's output. It never raises."""
+        """Returns its result, as it travels with the item's output. It never raises."""
         try:
             result = vetted(await limit.run(lambda: self._result(deepcopy(sample_of(item)))))
         except Exception as problem:

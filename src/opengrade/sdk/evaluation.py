@@ -73,7 +73,7 @@ class Evaluation:
     def review(
         self, baseline: "File | Evaluation | None" = None, group_by: Sequence[str] = ()
     ) -> RunReport:
-        """Its `comparison` with a baseline and its `groupings`; by default the run's own."""
+        """Returns the `comparison` with a baseline and the `groupings`; by default the run's."""
         reference = None if baseline is None else reference_of(self._project, baseline)
         request = ReviewRequest(baseline=reference, group_by=cast(list[str], group_by))
         return self._project.report(self.run.id, request)

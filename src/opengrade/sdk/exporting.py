@@ -93,7 +93,7 @@ class _Exporter(SpanExporter):
         return await asyncio.gather(*(self._outgoing(span, *self._read(span)) for span in spans))
 
     def _read(self, span: ReadableSpan) -> tuple[Span, list[Span]]:
-        """It as the server will see it, and the spans of its trace that ended before it."""
+        """Returns the span in the server's form, with the earlier spans of its trace."""
         read = Span(
             trace_id="",
             id=f"{span.context.span_id:x}",
@@ -112,7 +112,7 @@ class _Exporter(SpanExporter):
         return read, earlier
 
     async def _outgoing(self, span: ReadableSpan, read: Span, earlier: list[Span]) -> ReadableSpan:
-        """With its code metrics' results, and without all that the server would not keep."""
+        """Adds the code metrics' results to a span, and drops what the server would not keep."""
         attributes = read.attributes
         if read.error is None and CUT_SHORT not in attributes:
             attributes = attributes | await _computed(read, earlier)

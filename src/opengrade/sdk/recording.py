@@ -109,7 +109,7 @@ class Recording:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Around each stretch of the function's own code; a generator has many."""
+        """Makes this the current call for one stretch of its code; a generator has many."""
         token = current.set(self)
         attached = otel_context.attach(set_span_in_context(self.span)) if tracing.lent else None
         try:
@@ -157,7 +157,7 @@ class Recording:
             self.span.end()
 
     def _set_value(self, key: str, type_key: str, value: Any) -> None:
-        """Neither a stream, which is the caller's to read, nor an object's placeholder."""
+        """Records a value, unless it is the caller's stream or an object's placeholder."""
         if value is None or isinstance(value, Iterator | AsyncIterator):
             return
         data = value if type(value) is str else plain(value)

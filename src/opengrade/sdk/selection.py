@@ -24,7 +24,7 @@ class Selection(NamedTuple):
 
 
 def select(metrics: Metrics | None) -> Selection:
-    """From a metrics file, or a list of kinds, entries, `@metric` functions and `LlmJudge`s."""
+    """Reads a metrics file, or a list of kinds, entries, `@metric` functions and `LlmJudge`s."""
     if metrics is None:
         return Selection([], [], [])
     if isinstance(metrics, PathLike) or (isinstance(metrics, str) and "." in metrics):

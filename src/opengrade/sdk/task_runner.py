@@ -144,7 +144,7 @@ def _rescue(outputs: list[Json]) -> None:
 def run_named_task(
     reference: str, items: list[Item], concurrency: int, timeout: float | None, *, retrieves: bool
 ) -> Reading[Output]:
-    """From `module:function`, where the module may be in the working folder.
+    """Runs `module:function`, where the module may be in the working folder.
 
     What it prints goes to standard error, which leaves standard output to the command.
     """

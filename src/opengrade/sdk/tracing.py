@@ -107,7 +107,7 @@ def output_of(experiment_id: str, item_id: str) -> Iterator[None]:
 
 
 def tracer_provider() -> TracerProvider:
-    """For OpenInference instrumentors. Their spans then join the trace of the traced function."""
+    """Returns the provider for OpenInference instrumentors, whose spans then join the trace."""
     recording.tracing.lent = True
     return recording.tracing.started()
 
@@ -130,7 +130,7 @@ def _question_of(signature: inspect.Signature, named: str | None) -> str:
 
 
 def _wrapper(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
-    """Of the same sort as the function, since frameworks look at that."""
+    """Returns a wrapper of the same sort as the function, since frameworks look at that."""
 
     def plain(*arguments: Any, **keywords: Any) -> Any:
         if (call := begin(arguments, keywords)) is None:

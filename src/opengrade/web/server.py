@@ -1,6 +1,7 @@
 """Serves a handler of API Gateway events over HTTP."""
 
 import ipaddress
+import logging
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -65,6 +66,7 @@ def listen(handler: Handler, host: str, port: int, **options: Any) -> Any:
     """A bound waitress server: `effective_port` is its port, `run()` serves, `close()` stops."""
     from waitress.server import create_server
 
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
         return create_server(
             wsgi_app(handler, **options),

@@ -36,7 +36,7 @@ class JobQueues:
 
     @calling("SQS")
     def retry_soon(self, record: Json) -> None:
-        """Else a failed message stays hidden for as long as the longest job may take."""
+        """Brings a failed message back before the longest job's time limit has passed."""
         name = record["eventSourceARN"].rpartition(":")[2]
         attempts = int(record["attributes"]["ApproximateReceiveCount"])
         self._client.change_message_visibility(

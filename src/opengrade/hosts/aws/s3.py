@@ -30,7 +30,7 @@ class _Bucket:
         self._name = name
 
     def _remove(self, objects: list[Any]) -> None:
-        """At most 1,000, which is also what one page of a listing holds."""
+        """Deletes at most 1,000 objects, which is also what one page of a listing holds."""
         if not objects:
             return
         reply = self._client.delete_objects(
@@ -41,7 +41,7 @@ class _Bucket:
 
 
 class S3Blobs(_Bucket):
-    """For a bucket without versioning, so that what is deleted is gone."""
+    """The bucket must be without versioning, so that what is deleted is gone."""
 
     def get(self, key: str) -> BinaryIO:
         check_key(key)
@@ -100,7 +100,7 @@ class S3Uploads(_Bucket):
 
 
 class S3Inbox(_Bucket):
-    """For a versioned bucket, so that a run reads the very file that started it."""
+    """The bucket must be versioned, so that a run reads the very file that started it."""
 
     def open(self, drop: Drop) -> BinaryIO:
         return open_object(self._client, Bucket=self._name, Key=drop.key, VersionId=drop.version)

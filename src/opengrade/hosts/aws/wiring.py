@@ -37,7 +37,7 @@ class Resources(BaseSettings, env_prefix="OPENGRADE_AWS_"):
 
 
 def aws_runtime() -> Runtime:
-    """For a function that calls no judge, and may not read their keys."""
+    """Builds the runtime of a function that calls no judge, and may not read their keys."""
     return _runtime(load_settings(), Resources(), Clients())
 
 

@@ -75,7 +75,7 @@ def runs_page(call: Call, after: After = None, dataset: str = "", name: str = ""
 
 
 def recent_runs(call: Call) -> list[Run]:
-    """Those with scores, newest first."""
+    """Returns the recent runs that have scores, newest first."""
     newest = RUNS.of(call.project).page(limit=RECENT_RUNS, reverse=True)
     return [run for run in newest if run.finished and run.metrics]
 
@@ -85,7 +85,7 @@ def names_of(listed: list[Run]) -> list[str]:
 
 
 def _trends(newest_first: list[Run]) -> dict[str, list[Point]]:
-    """Of the newest run's metrics."""
+    """Returns a trend for each of the newest run's metrics."""
     trends = {}
     for metric in newest_first[0].names if newest_first else ():
         trends[metric] = [
