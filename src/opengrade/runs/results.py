@@ -7,7 +7,6 @@ from itertools import chain, groupby, islice, repeat
 from math import ceil, inf
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from msgspec.structs import astuple
 from pydantic import Field
 
 from opengrade.core.encoding import Json, text_of, to_json
@@ -165,7 +164,9 @@ def list_results(
             if lines := _lines(row, place, metric, label):
                 yield place, lines, len(to_json(lines))
 
-    return _page(shards, run, after, read, limit)
+    page = _page(shards, run, after, read, limit)
+    # Only a page that names its type can turn a struct into JSON.
+    return Page[ResultLine].model_construct(items=page.items, next=page.next)
 
 
 def list_items(
@@ -211,9 +212,18 @@ def _lines(
     row: ItemResults, place: str, metric: str | None = None, label: str | None = None
 ) -> list[ResultLine]:
     return [
-        ResultLine(*astuple(result), item_id=row.item_id, metric=name, position=place)
+        ResultLine(
+            result.score,
+            result.label,
+            result.explanation,
+            result.metadata,
+            result.custom,
+            item_id=row.item_id,
+            metric=name,
+            position=place,
+        )
         for name, result in row.results.items()
-        if metric in (None, name) and label in (None, result.label)
+        if (metric is None or name == metric) and (label is None or result.label == label)
     ]
 
 
