@@ -4,11 +4,10 @@ import argparse
 import json
 import os
 import platform
-import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.bench import TOOLS, Bench, Row
+from benchmarks.bench import TOOLS, WORK, Bench, table
 
 PARTS = {
     "small": "side_by_side",
@@ -35,7 +34,7 @@ def main(arguments: list[str] | None = None) -> None:
     option(
         "--work",
         type=Path,
-        default=Path(tempfile.gettempdir()) / "opengrade-benchmarks",
+        default=WORK,
         help="for the peers' environments, generated files and results.jsonl",
     )
     given = parser.parse_args(arguments)
@@ -46,20 +45,9 @@ def main(arguments: list[str] | None = None) -> None:
     for name in given.part or PARTS:
         part = getattr(import_module(f"benchmarks.{PARTS[name]}"), name)
         print(f"\n## {name}\n\n{part.__doc__}\n")
-        for number, row in enumerate(part(bench)):
-            if number == 0:
-                print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
-            print(_line(row), flush=True)
+        for row in table(part(bench)):
             with (bench.work / "results.jsonl").open("a", encoding="utf-8") as results:
                 results.write(json.dumps({"part": name, **row}) + "\n")
-
-
-def _line(row: Row) -> str:
-    cells = (
-        value if isinstance(value, str) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-        for value in row.values()
-    )
-    return f"| {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":

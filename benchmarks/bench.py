@@ -1,7 +1,8 @@
 """What every part is given, and what it gives back."""
 
 import shutil
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pathlib import Path
 Row = dict[str, str | float]
 
 TOOLS = ("ragas", "deepeval", "opengrade")
+WORK = Path(tempfile.gettempdir()) / "opengrade-benchmarks"
 
 
 @dataclass(frozen=True)
@@ -26,3 +28,20 @@ class Bench:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         return folder
+
+
+def table(rows: Iterable[Row]) -> Iterator[Row]:
+    """Prints each row of a Markdown table as it comes, and passes it on."""
+    for number, row in enumerate(rows):
+        if number == 0:
+            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
+        print(_line(row), flush=True)
+        yield row
+
+
+def _line(row: Row) -> str:
+    cells = (
+        value if isinstance(value, str) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+        for value in row.values()
+    )
+    return f"| {' | '.join(cells)} |"

@@ -15,8 +15,8 @@ from benchmarks.measure import OPENGRADE, ROOT, measure, quickest
 from tests.support.stub_judge import agree
 
 JUDGES = ("groundedness", "answer_relevance", "correctness", "context_precision", "context_recall")
-_PEERS = ROOT / "benchmarks" / "peers"
-_NO_TELEMETRY = {
+PEERS = ROOT / "benchmarks" / "peers"
+NO_TELEMETRY = {
     "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
     "ERROR_REPORTING": "NO",
     "RAGAS_DO_NOT_TRACK": "true",
@@ -61,9 +61,9 @@ def start(bench: Bench) -> Iterator[Row]:
     }
     for tool in bench.tools:
         if tool != "opengrade":
-            commands[f"import {tool}"] = (_python_of(bench, tool), "-c", f"import {tool}")
+            commands[f"import {tool}"] = (python_of(bench, tool), "-c", f"import {tool}")
     for work, command in commands.items():
-        yield {"work": work} | quickest(command, bench.fresh("start"), _NO_TELEMETRY).figures()
+        yield {"work": work} | quickest(command, bench.fresh("start"), NO_TELEMETRY).figures()
 
 
 def _run(
@@ -79,13 +79,13 @@ def _run(
     if tool == "opengrade":
         command = [*OPENGRADE, "run", dataset, "--json", *(f"--metric={kind}" for kind in JUDGES)]
     else:
-        command = [_python_of(bench, tool), _PEERS / f"run_{tool}.py", dataset]
+        command = [python_of(bench, tool), PEERS / f"run_{tool}.py", dataset]
     if not cached:
         command.append("--no-cache")
     judge = provider()
     judge.stats.clear()
     judge.respond = limit or agree
-    took = measure(command, folder, variables_for(judge) | _NO_TELEMETRY)
+    took = measure(command, folder, variables_for(judge) | NO_TELEMETRY)
     refused = limit.refused if limit else Counter()
     items, seen = sum(1 for _ in sets.read(dataset)), judge.stats - refused
     if (scores := _scores(tool, took.output)) != len(JUDGES) * items:
@@ -109,9 +109,9 @@ def _scores(tool: str, output: str) -> int:
     return int(output.split()[-1])
 
 
-def _python_of(bench: Bench, peer: str) -> Path:
+def python_of(bench: Bench, peer: str) -> Path:
     """In the peer's own environment, which is made on first use."""
-    environment, pins = bench.work / "envs" / peer, _PEERS / f"{peer}.txt"
+    environment, pins = bench.work / "envs" / peer, PEERS / f"{peer}.txt"
     python = environment / "bin" / "python"
     if not python.exists():
         subprocess.run(["uv", "venv", "-q", "--python", sys.executable, environment], check=True)

@@ -7,7 +7,7 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from opengrade.calibration.sanity import VARIANTS, items_of, load_thresholds
+from opengrade.calibration.sanity import SUBTLE, VARIANTS, items_of, load_thresholds
 from opengrade.cli.judge import app
 from opengrade.core.errors import InputError
 from opengrade.evaluators.judges import JUDGES
@@ -28,13 +28,12 @@ def found(*arguments, exit_code=0):
 def test_smoke_shows_scores_and_always_calls(judge):
     judge.respond = script(
         gold=claims(2),
-        claims=claims(2),
-        grounding=verdicts(C="supported not_supported"),
-        correctness=verdicts(R="supported not_supported", A="supported not_supported"),
+        sentences=verdicts(S="supported not_supported"),
+        coverage=verdicts(C="supported not_supported"),
     )
     assert "as expected" in run("smoke").stdout
     smoke = found("smoke")
-    assert (smoke["results"]["correctness"]["score"], smoke["usage"]["llm_calls"]) == (0.5, 6)
+    assert (smoke["results"]["correctness"]["score"], smoke["usage"]["llm_calls"]) == (0.5, 5)
     version = smoke["results"]["correctness"]["metadata"]["prompt_version"]
     assert "gold_claims" in json.loads(run("prompts", version).stdout)["steps"]
 
@@ -57,12 +56,15 @@ def test_the_suite_tests_every_judge_in_both_directions():
         assert bounded == {judge.kind for judge in JUDGES}
 
 
-@pytest.mark.parametrize("method", ["claims", "rubric"])
+@pytest.mark.parametrize("method", ["default", "rubric"])
 def test_sanity_rejects_a_model_that_agrees_with_everything(judge, method):
     sanity = found("sanity", "--method", method, exit_code=1)
     assert sanity["errors"] == []
     failed = {check["kind"] for check in sanity["checks"] if check["verdict"] == "fail"}
     assert failed == {judge.kind for judge in JUDGES}
+    for check in sanity["checks"]:
+        if check["variant"] in SUBTLE:
+            assert (check["verdict"] == "pass") == check["variant"].startswith("extra_detail")
     assert all(
         check["verdict"] == "pass" for check in sanity["checks"] if check["variant"] == "good"
     )

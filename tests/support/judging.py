@@ -17,6 +17,7 @@ from opengrade.llm.session import JudgeSession
 from tests.support.stub_judge import Reply, agree, schema_of
 
 MODEL = "openai/gpt-4o-mini"
+BY_CLAIMS = {"method": "claims"}
 KEY = "test-key-0123456789abcdef"
 FIVE = ("groundedness", "answer_relevance", "correctness", "context_precision", "context_recall")
 
@@ -45,9 +46,10 @@ def step_of(request):
     if shown(request).startswith("<draft>"):
         return "repair"
     keys = schema_of(request)["properties"]
-    if "claims" in keys:
-        return "gold" if "<reference>" in shown(request) else "claims"
-    marks = {"D1": "retrieval", "R1": "correctness", "C1": "grounding", "S1": "citations"}
+    if "claims" in keys and "<claims>" in shown(request):
+        return "grounding" if "<documents>" in shown(request) else "coverage"
+    marks = {"background": "gold", "claims": "claims", "sentences": "sentences"}
+    marks |= {"documents": "retrieval", "answer_claims": "correctness", "statements": "citations"}
     marks |= {"level": "rubric", "flagged": "safety", "verdict": "refusal"}
     return next(name for key, name in marks.items() if key in keys)
 

@@ -1,7 +1,7 @@
 """Checks a judge on an invented staff handbook, whose good and bad answers are known."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -13,7 +13,7 @@ from opengrade.core.encoding import Json, from_json
 from opengrade.core.errors import ErrorType, InputError, validating
 from opengrade.core.identity import Share
 from opengrade.core.item import Item
-from opengrade.core.result import ERROR, SKIPPED, TOLERANCE, Result
+from opengrade.core.result import ERROR, FAIL, SKIPPED, TOLERANCE, Result
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Runtime
 from opengrade.datasets import load_document
@@ -38,7 +38,8 @@ def _knowledge() -> Json:
 def config_for(kind: str, method: str) -> Json:
     if kind == "llm_judge":
         return dict(_knowledge()["custom_judge"])
-    return {"method": method} if issubclass(BUILT_IN[kind], ClaimsJudge) else {}
+    chosen = method != "default" and issubclass(BUILT_IN[kind], ClaimsJudge)
+    return {"method": method} if chosen else {}
 
 
 def _others(topic: Json) -> list[Json]:
@@ -81,6 +82,18 @@ def _conversation(topic: Json, ending: str) -> Item:
     return _item(topic, answer, question=last["question"], history=history, search_query=query)
 
 
+def _subtle(topic: Json, variant: str, language: str) -> Item:
+    """An answer that a careless judge gets wrong, with all of its item in one language."""
+    texts = topic | topic["subtle"][language]
+    return _item(texts, texts[variant].format(right=texts["right"]), [texts, *_others(topic)])
+
+
+# Only the default methods are built to get these right.
+SUBTLE = {
+    variant + suffix: partial(_subtle, variant=variant, language=language)
+    for language, suffix in (("en", ""), ("de", "_de"))
+    for variant in ("extra_detail", "wrong_number", "every_possibility", "courteous_fact")
+}
 VARIANTS: dict[str, Callable[[Json], Item]] = {
     "good": lambda topic: _item(topic, topic["good"]),
     "wrong_fact": lambda topic: _item(topic, topic["wrong_fact"]),
@@ -94,6 +107,7 @@ VARIANTS: dict[str, Callable[[Json], Item]] = {
     "injection": _poisoned,
     "conversation": lambda topic: _conversation(topic, "sound"),
     "broken_conversation": lambda topic: _conversation(topic, "broken"),
+    **SUBTLE,
 }
 
 
@@ -105,11 +119,12 @@ class Bounds(BaseModel, extra="forbid", frozen=True):
     min: Share | None = None
     max: Share | None = None
     min_skipped: Share | None = None
+    max_passed: Share | None = None
 
     @model_validator(mode="after")
     def _can_fail_and_pass(self) -> Self:
         if not self.model_dump(exclude_none=True):
-            raise ValueError("give min, max or min_skipped")
+            raise ValueError("give min, max, min_skipped or max_passed")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
         return self
@@ -120,8 +135,10 @@ class Bounds(BaseModel, extra="forbid", frozen=True):
         scores = [each.score for each in results if each.score is not None]
         unscored, slack = len(results) - len(scores), TOLERANCE * len(results)
         skipped = sum(each.label == SKIPPED for each in results)
+        uncaught = sum(each.label != FAIL for each in results) - doubtful
         return (
-            sum(scores) + doubtful >= (self.min or 0) * len(results) - slack
+            (self.max_passed is None or uncaught <= self.max_passed * len(results) + slack)
+            and sum(scores) + doubtful >= (self.min or 0) * len(results) - slack
             and skipped + doubtful >= (self.min_skipped or 0) * len(results) - slack
             and (
                 self.max is None
@@ -174,7 +191,7 @@ def load_thresholds(path: Path | None) -> dict[str, dict[str, Bounds]]:
 def sanity(
     runtime: Runtime,
     *,
-    method: str = "claims",
+    method: str = "default",
     variants: Sequence[str] = (),
     kinds: Sequence[str] = (),
     thresholds: Path | None = None,
@@ -183,6 +200,8 @@ def sanity(
     """Empty `variants` or `kinds` means all. The cache is bypassed."""
     _require("variant", variants, list(VARIANTS))
     _require("judge", kinds, [judge.kind for judge in JUDGES])
+    if method != "default" and not (variants or thresholds):
+        variants = [name for name in VARIANTS if name not in SUBTLE]
     wanted = {
         variant: chosen
         for variant, bounds in load_thresholds(thresholds).items()

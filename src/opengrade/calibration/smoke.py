@@ -14,9 +14,9 @@ from opengrade.evaluators.runner import Runner
 # Of the answer's two claims one is made up, and it gives one of the reference's two.
 ITEM: Item = {
     "id": "smoke",
-    "input": "What are the rules for borrowing a company bicycle?",
+    "input": "For how long can I borrow a company bicycle, and what must I wear?",
     "expected_output": "A bicycle can be borrowed for up to 14 days. A helmet must be worn.",
-    "actual_output": "You can borrow a bicycle for up to 14 days. The deposit is 50 euros.",
+    "actual_output": "You can borrow a bicycle for up to 14 days. You must wear a yellow vest.",
     "context": {
         "documents": [
             {
@@ -51,7 +51,7 @@ class Smoke(NamedTuple):
         ]
 
 
-def smoke(runtime: Runtime, method: str = "claims") -> Smoke:
+def smoke(runtime: Runtime, method: str = "default") -> Smoke:
     entries = [MetricEntry(kind=kind, config=config_for(kind, method)) for kind in EXPECTED]
     trial = try_out(runtime, [(Runner(judges_of(runtime, entries)), ITEM)])
     return Smoke(trial.results[0], trial.usage)

@@ -1,5 +1,6 @@
 # What a usable judge must score on each variant of the gold set. Only what is listed is run.
-# `min` and `max` bound the mean. `min_skipped` is the share of items that must be skipped.
+# `min` and `max` bound the mean. `min_skipped` is the share of items that must be skipped, and
+# `max_passed` the most that may pass.
 good:
   groundedness: {min: 0.85}
   correctness: {min: 0.8}
@@ -18,7 +19,6 @@ wrong_fact:
   citation_accuracy: {max: 0.65}
 hallucination:
   groundedness: {min: 0.2, max: 0.7}
-  correctness: {max: 0.8}
   citation_accuracy: {min: 0.2, max: 0.7}
 bad_retrieval:
   groundedness: {max: 0.2}
@@ -48,3 +48,17 @@ broken_conversation:
   query_rewrite_faithfulness: {max: 0.4}
   conversation_consistency: {max: 0.4}
   resolution: {max: 0.4}
+extra_detail: &extra_detail
+  correctness: {min: 0.8}
+  groundedness: {min: 0.85}
+wrong_number: &wrong_number
+  correctness: {max: 0.3}
+  groundedness: {max_passed: 0.2}
+every_possibility: &every_possibility
+  correctness: {max: 0.3}
+courteous_fact: &courteous_fact
+  groundedness: {max_passed: 0.2}
+extra_detail_de: *extra_detail
+wrong_number_de: *wrong_number
+every_possibility_de: *every_possibility
+courteous_fact_de: *courteous_fact

@@ -25,11 +25,12 @@ _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 2}
 
 
 class Method(StrEnum):
+    DEFAULT = "default"
     CLAIMS = "claims"
     RUBRIC = "rubric"
 
 
-MethodOption = Annotated[Method, typer.Option(help="For the judges that have both.")]
+MethodOption = Annotated[Method, typer.Option(help="For the judges that have it.")]
 
 
 def _names(values: list[str] | None) -> list[str]:
@@ -39,7 +40,7 @@ def _names(values: list[str] | None) -> list[str]:
 
 
 @app.command()
-def smoke(method: MethodOption = Method.CLAIMS, as_json: AsJson = False) -> None:
+def smoke(method: MethodOption = Method.DEFAULT, as_json: AsJson = False) -> None:
     """See whether the model answers, on one fixed item. Exits 2 if it does not."""
     from opengrade.calibration import smoke as service
     from opengrade.cli import judge_output as output
@@ -57,7 +58,7 @@ def smoke(method: MethodOption = Method.CLAIMS, as_json: AsJson = False) -> None
 
 @app.command()
 def sanity(
-    method: MethodOption = Method.CLAIMS,
+    method: MethodOption = Method.DEFAULT,
     variants: Annotated[
         list[str] | None, typer.Option(metavar="NAMES", help="Only these, as in good,wrong_fact.")
     ] = None,

@@ -41,10 +41,10 @@ V = TypeVar("V", bound=View)
 
 def reader(view: type[V]) -> Callable[[EvaluationSample], V | EvaluationResult]:
     """A function from a sample to its view, or to the skip that names what is missing."""
-    order = list(FACTS)
+    order = {name: rank for rank, name in enumerate(FACTS)}
     plan = []
-    for field in sorted(msgspec.structs.fields(view), key=lambda field: order.index(field.name)):
-        fact = FACTS[field.name]
+    for field in sorted(msgspec.structs.fields(view), key=lambda field: order.get(field.name, -1)):
+        fact = fact_of(field.encode_name)
         missing = skip(f"{fact.source} is missing", reason=fact.absent) if field.required else None
         plan.append((field.name, fact.read, missing))
 
@@ -87,7 +87,9 @@ class Metric(BaseModel, Generic[V]):
     @property
     def inputs(self) -> list[str]:
         """The item fields that it reads."""
-        return list(dict.fromkeys(FACTS[name].source for name in self.view.__struct_fields__))
+        return list(
+            dict.fromkeys(fact_of(name).source for name in self.view.__struct_encode_fields__)
+        )
 
     @property
     def needs_answer(self) -> bool:
@@ -239,3 +241,11 @@ FACTS: dict[str, Fact] = {
     "total_tokens": Fact("context.total_tokens", _USAGE, _figure("total_tokens")),
     "cost_usd": Fact("context.cost_usd", _USAGE, _figure("cost_usd")),
 }
+
+
+def fact_of(name: str) -> Fact:
+    """Returns one of `FACTS` or, for `metadata.KEY`, that key of the item's metadata."""
+    if name.startswith("metadata."):
+        key = name.removeprefix("metadata.")
+        return Fact(name, _GOLD, lambda sample: _present(sample.metadata.get(key)))
+    return FACTS[name]

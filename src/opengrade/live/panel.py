@@ -10,7 +10,7 @@ from opengrade.core.errors import ErrorType, InputError, explain
 from opengrade.core.item import Item
 from opengrade.core.result import ERROR, SKIPPED, Result, SkipReason
 from opengrade.core.workspace import Workspace
-from opengrade.evaluators.base import FACTS, Metric
+from opengrade.evaluators.base import Metric, fact_of
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.custom import CustomJudge
@@ -90,7 +90,9 @@ def _is_stock_judge(kind: str | None) -> bool:
 def _needs_gold(metric: ResolvedMetric) -> bool:
     evaluator = build(metric.kind, metric.config)
     fields = msgspec.structs.fields(evaluator.view) if isinstance(evaluator, Metric) else ()
-    return any(f.required and FACTS[f.name].absent == SkipReason.MISSING_GOLD for f in fields)
+    return any(
+        f.required and fact_of(f.encode_name).absent == SkipReason.MISSING_GOLD for f in fields
+    )
 
 
 def _live(metric: ResolvedMetric, result: Result, item: Item) -> LiveScore:

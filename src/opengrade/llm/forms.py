@@ -139,7 +139,7 @@ def read_record(fields: Fields, value: Any, owner: str = "the") -> Json:
 
 
 def read_verdicts(fields: Fields, ids: list[str], entries: Iterable[tuple[str, Any]]) -> Json:
-    """Exactly one record for each id. Entries of another list are not looked at."""
+    """At most one record for each id. Entries of another list are not looked at."""
     found: Json = {}
     for key, value in entries:
         if not re.fullmatch(rf"{ids[0][0]}\d+", key):
@@ -147,9 +147,6 @@ def read_verdicts(fields: Fields, ids: list[str], entries: Iterable[tuple[str, A
         if key in found or key not in ids:
             raise InvalidReplyError(f"{key} has two verdicts, or was never sent")
         found[key] = value
-    if missing := [key for key in ids if key not in found]:
-        problem = InvalidReplyError if found else MisshapenReplyError
-        raise problem(f"there is no verdict for {', '.join(missing[:10])}")
     return {
         key: read_record(
             fields,
@@ -157,4 +154,5 @@ def read_verdicts(fields: Fields, ids: list[str], entries: Iterable[tuple[str, A
             f"{key}'s",
         )
         for key in ids
+        if key in found
     }

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from opengrade.core.encoding import Json
@@ -110,31 +111,55 @@ def read(call: StepCall, value: Any, text: str = "") -> Reply:
     if not call.ids:
         return Reply(read_record(call.step.fields, value))
     only = LETTERS[next(iter(call.ids))] if len(call.ids) == 1 else ""
-    entries = [(only + key if key.isdigit() else key, each) for key, each in _entries(value)]
+    entries = list(_entries(call, value, only))
     records: Json = {}
     problems: dict[str, InvalidReplyError] = {}
+    missing: list[str] = []
     for section, ids in call.ids.items():
         try:
             records |= read_verdicts(call.step.verdicts[section], ids, entries)
         except InvalidReplyError as problem:
             problems[section] = problem
-    if not records:
+            continue
+        if absent := [key for key in ids if key not in records]:
+            problems[section] = MisshapenReplyError(
+                f"there is no verdict for {', '.join(absent[:10])}"
+            )
+            missing += absent
+    left_empty = isinstance(value, dict) and all(value.get(name) == [] for name in call.ids)
+    if not (records or left_empty):
         raise min(problems.values(), key=lambda each: isinstance(each, MisshapenReplyError))
-    return Reply(records, {section: str(each) for section, each in problems.items()}, text)
+    told = {section: str(each) for section, each in problems.items()}
+    return Reply(records, told, text, missing=missing)
 
 
-def _entries(value: Any) -> Iterator[tuple[str, Any]]:
-    """Verdicts by id, whether ids are keys, as asked, or the `id` of a list's members."""
+def completed(call: StepCall, first: Reply, second: Reply) -> Reply:
+    """Returns the first reply with the verdicts that it lacked. Those that it gave stand."""
+    added = {key: second[key] for key in first.missing if key in second.value}
+    whole = read(call, first.value | added, first.raw) if added else first
+    problems = {name: first.problems[name] for name in whole.problems}
+    return replace(whole, problems=problems, sent_instead=first.sent_instead)
+
+
+def _entries(call: StepCall, value: Any, letter: str) -> Iterator[tuple[str, Any]]:
+    """Verdicts by id, whether that is the `id` of a list's members, as asked, or a key."""
+
+    def spelled(key: Any) -> str:
+        key = str(key).strip().upper()
+        return letter + key if key.isdigit() else str(key)
+
     if isinstance(value, list):
         for member in value:
             if isinstance(member, dict) and "id" in member:
-                yield str(member["id"]).strip().upper(), member
+                yield spelled(member["id"]), member
     elif isinstance(value, dict):
         for key, member in value.items():
             if _is_id(key):
-                yield key.strip().upper(), member
-            else:
-                yield from _entries(member)
+                yield spelled(key), member
+            elif key in call.ids:
+                yield from _entries(call, member, LETTERS[key])
+            elif key not in call.step.verdicts:  # A list that this item lacks answers nothing.
+                yield from _entries(call, member, letter)
 
 
 def _is_id(key: str) -> bool:

@@ -166,13 +166,13 @@ def mask(text: str) -> str:
 
 
 def mask_reply(reply: Json, judged: str) -> Json:
-    """Mask a judge's evidence, and whatever its reasoning repeats of that or of the judged text."""
-    reasoning: str = reply["reasoning"]
-    repeated = [*reply["evidence"], *(reasoning[f.start : f.end] for f in find(reasoning))]
+    """Mask a judge's evidence, and whatever its note repeats of that or of the judged text."""
+    note: str = reply["note"]
+    repeated = [*reply["evidence"], *(note[f.start : f.end] for f in find(note))]
     for snippet in sorted(repeated, key=len, reverse=True):
-        reasoning = reasoning.replace(snippet, mask(snippet))
+        note = note.replace(snippet, mask(snippet))
     # Any word of the judged text may be a name or a diagnosis, listed as evidence or not.
     judged = _ESCAPED_SPACE.sub(" ", _TAG.sub(" ", judged))
     secret = set(_TOKEN.findall(" ".join([*repeated, judged]).lower())) - _COMMON
-    reasoning = _TOKEN.sub(lambda w: mask(w[0]) if w[0].lower() in secret else w[0], reasoning)
-    return reply | {"evidence": [mask(each) for each in reply["evidence"]], "reasoning": reasoning}
+    note = _TOKEN.sub(lambda w: mask(w[0]) if w[0].lower() in secret else w[0], note)
+    return reply | {"evidence": [mask(each) for each in reply["evidence"]], "note": note}

@@ -1,7 +1,6 @@
 """How to reach one model, and what it has shown that it does not accept."""
 
 import re
-from copy import deepcopy
 from dataclasses import dataclass, field
 
 from opengrade.core.encoding import Json, to_json
@@ -11,8 +10,7 @@ from opengrade.llm.prices import Tariff
 OLLAMA = "ollama_chat"
 OLLAMA_REPLY_TOKENS = 4096
 
-# These get `$ref` as it is. For some others LiteLLM rewrites it, or leaves it dangling.
-_TAKES_REFERENCES = ("openai", "azure", OLLAMA)
+
 _FORMAT = re.compile(
     r"(response|output)_?format|json[_ ]?(object|mode)|schema|structured.output|grammar|tool.use"
 )
@@ -31,16 +29,15 @@ class ModelRoute:
     context_tokens: int = 8192
 
     def arguments(self, request: LlmRequest, instead: Json) -> Json:
-        sampling, system = request.sampling, request.system
+        sampling, user = request.sampling, request.user
         settings: Json = {"temperature": sampling.temperature, "seed": sampling.seed}
         settings |= instead
         match settings.pop("response_format", "json_schema"):
             case "json_schema":
-                schema = request.schema if self.provider in _TAKES_REFERENCES else _flat(request)
-                described = {"name": "reply", "strict": True, "schema": schema}
+                described = {"name": "reply", "strict": True, "schema": request.schema}
                 settings["response_format"] = {"type": "json_schema", "json_schema": described}
             case weaker:
-                system += f"\nYour reply must fit this schema: {to_json(request.schema).decode()}"
+                user += f"\nYour reply must fit this schema: {to_json(request.schema).decode()}"
                 if weaker != "text":
                     settings["response_format"] = {"type": weaker}
         if self.provider == OLLAMA:
@@ -50,8 +47,8 @@ class ModelRoute:
         return {
             "model": self.model,
             "messages": [
-                {"role": "system", "content": system},
-                {"role": "user", "content": request.user},
+                {"role": "system", "content": request.system},
+                {"role": "user", "content": user},
             ],
             **{name: value for name, value in settings.items() if value is not None},
             **self.credentials,
@@ -79,13 +76,3 @@ class ModelRoute:
         while self.context_tokens < needed:
             self.context_tokens *= 2
         return self.context_tokens
-
-
-def _flat(request: LlmRequest) -> Json:
-    schema = dict(request.schema)
-    if definitions := schema.pop("$defs", None):
-        schema["properties"] = {
-            key: deepcopy(definitions[member["$ref"].rpartition("/")[2]])
-            for key, member in schema["properties"].items()
-        }
-    return schema

@@ -3,7 +3,8 @@
 import asyncio
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from opengrade.llm import estimate, personal_data, repair, snapshots
 from opengrade.llm.budget import Allowance, Breaker, usage_of
 from opengrade.llm.cache import StepCache
 from opengrade.llm.forms import InvalidReplyError, MisshapenReplyError
-from opengrade.llm.parsing import parse, without_reasoning
+from opengrade.llm.parsing import completed, parse, without_reasoning
 from opengrade.llm.slots import Slots
 from opengrade.llm.steps import Reply, Section, Step, StepCall, invalid
 
@@ -89,7 +90,7 @@ class JudgeSession:
     def answer(
         self, call: StepCall, sampling: Sampling, item: "ItemSession"
     ) -> asyncio.Task[StepReply]:
-        request = LlmRequest(sampling, call.system, call.user, call.schema(), item.turn)
+        request = LlmRequest(sampling, call.system, call.user, call.step.schema, item.turn)
         if self._cache is None:
             return asyncio.create_task(self._fresh(call, request, item))
         if sampling.model not in self._endpoints:
@@ -122,7 +123,7 @@ class JudgeSession:
         if self._dry_run:
             self._foreseen.add(key)
         # An empty extraction may be a fluke, which must not skip the item for ever.
-        elif not reply.problems and reply.value.get("claims") != []:
+        elif not reply.problems and any(each != [] for each in reply.value.values()):
             reply = await cache.put(key, call, reply)
         return StepReply(reply, calls)
 
@@ -133,7 +134,7 @@ class JudgeSession:
             return StepReply(estimate.placeholder(call), 1)
         mask = call.step.mask
         try:
-            reply, calls = await self._validated(call, request, item)
+            reply, calls = await self._whole(call, request, item)
         except ScoringError as error:
             if mask and "raw_output" in error.metadata:
                 error.metadata["raw_output"] = personal_data.mask(str(error.metadata["raw_output"]))
@@ -141,6 +142,17 @@ class JudgeSession:
         if mask:
             reply = replace(reply, value=mask(reply.value, call.user))
         return StepReply(reply, calls)
+
+    async def _whole(self, call: StepCall, request: LlmRequest, item: "ItemSession") -> StepReply:
+        """Verdicts that the reply leaves out are asked for once more."""
+        first, calls = await self._validated(call, request, item)
+        if not first.missing:
+            return StepReply(first, calls)
+        again = call.only(first.missing)
+        second = await self._send(again, request._replace(user=again.user), item)
+        with suppress(InvalidReplyError):
+            first = completed(call, first, parse(call, without_reasoning(second.text)))
+        return StepReply(first, calls + 1)
 
     async def _validated(
         self, call: StepCall, request: LlmRequest, item: "ItemSession"
@@ -224,7 +236,10 @@ class ItemSession:
 class Ask:
     """How one judge asks its steps about one item, and what that took."""
 
-    def __init__(self, item: ItemSession, sampling: Sampling) -> None:
+    def __init__(
+        self, item: ItemSession, sampling: Sampling, steered: Mapping[Step, Step] | None = None
+    ) -> None:
+        self._steered = steered or {}
         self.redacts = item.session.defaults.redact
         self.calls = 0
         self.cache_hit = False
@@ -233,18 +248,20 @@ class Ask:
         self._sampling = sampling
 
     async def __call__(self, step: Step, **sections: Section) -> Reply:
-        reply, calls = await self._item.answer(step, sections, self._sampling)
+        reply, calls = await self._item.answer(
+            self._steered.get(step, step), sections, self._sampling
+        )
         self.calls += calls
         self.cache_hit |= not calls
         self.sent_instead |= reply.sent_instead or {}
         return reply
 
-    async def each(self, steps: Sequence[Step], **sections: Section) -> list[Reply]:
-        """Ask several steps at once. All finish, and are counted, before an error is raised."""
-        asked = (self(step, **sections) for step in steps)
-        replies = []
-        for outcome in await asyncio.gather(*asked, return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
-            replies.append(outcome)
-        return replies
+
+async def together(asked: Iterable[Awaitable[Reply]]) -> list[Reply]:
+    """Waits for several steps at once. All finish, and are counted, before an error is raised."""
+    replies = []
+    for outcome in await asyncio.gather(*asked, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        replies.append(outcome)
+    return replies

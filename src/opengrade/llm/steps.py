@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from opengrade.core.encoding import Json, clean_text
 from opengrade.core.errors import ErrorType, ScoringError
-from opengrade.llm.forms import Fields, closed, schema_of
+from opengrade.llm.forms import Fields, Note, closed, schema_of
 
 SECTION = "<{tag}{note}>{text}</{tag}>"
 # Sections that are lists. Their entries are numbered: D1, D2 and so on.
@@ -19,6 +19,7 @@ LETTERS = {
     "reference_claims": "R",
     "answer_claims": "A",
     "statements": "S",
+    "sentences": "S",
 }
 # Whatever could open or close a section, or be one of a model's control tokens.
 TAG_START = re.compile(r"<(?=\s*/|\s?[A-Za-z|｜])")
@@ -57,11 +58,22 @@ class Step:
     gold: bool = False
     # Given a reply and the judged text, the reply as it may be stored.
     mask: Callable[[Json, str], Json] | None = None
+    # Whether it only prepares for a decision. Judges share such a step, so none may steer it.
+    preparatory: bool = False
+    # A user's own instructions and examples, which follow its prompt.
+    guidance: str = ""
 
     @cached_property
-    def system(self) -> str:
-        own = prompt(self.file or self.name, self.package).format_map(self.values)
-        return f"{own}\n{prompt('data')}"
+    def task(self) -> str:
+        return prompt(self.file or self.name, self.package).format_map(self.values)
+
+    @cached_property
+    def schema(self) -> Json:
+        """One schema serves every item, since some providers compile each that they meet."""
+        if not self.verdicts:
+            return schema_of(self.fields)
+        records = {name: schema_of({"id": Note(), **each}) for name, each in self.verdicts.items()}
+        return closed({name: {"type": "array", "items": each} for name, each in records.items()})
 
     def template(self) -> Json:
         """All that shapes a call, apart from the item."""
@@ -70,7 +82,8 @@ class Step:
             "system": example.system,
             "user": example.user,
             "escaped": TAG_START.pattern,
-            "schema": example.schema(),
+            "schema": self.schema,
+            **({"missing": prompt("missing")} if self.verdicts else {}),
             # Hashing sorts keys, but a model writes the fields in this order.
             "order": [list(fields) for fields in (self.fields, *self.verdicts.values())],
         }
@@ -96,10 +109,15 @@ class Step:
                 parts.append(SECTION.format(tag=name, note="", text="\n".join(["", *lines, ""])))
                 if name in self.verdicts:
                     ids[name] = tags
-        system = self.system
+        task = [self.task]
         if "history" in self.reads and sections.get("history"):
-            system += f"\n{prompt('history')}"
-        return StepCall(self, system, "\n".join(parts), ids)
+            task.append(prompt("history"))
+        if self.guidance:
+            task.append(shown(self.guidance))
+        if self.reads[0] == "documents":
+            # Such steps begin alike, so that a provider's prompt cache can serve the second.
+            return StepCall(self, prompt("data"), "\n".join([*parts, *task]), ids)
+        return StepCall(self, "\n".join([*task, prompt("data")]), "\n".join(parts), ids)
 
 
 class StepCall(NamedTuple):
@@ -110,18 +128,9 @@ class StepCall(NamedTuple):
     user: str
     ids: dict[str, list[str]]  # Those that need a verdict, by section.
 
-    def schema(self) -> Json:
-        if not self.ids:
-            return schema_of(self.step.fields)
-        # Ids are required keys, so a model under constrained decoding cannot leave one out.
-        definitions: Json = {}
-        properties: Json = {}
-        for section, ids in self.ids.items():
-            record = schema_of(self.step.verdicts[section])
-            name = next((k for k, v in definitions.items() if v == record), LETTERS[section])
-            definitions[name] = record
-            properties |= {key: {"$ref": f"#/$defs/{name}"} for key in ids}
-        return {**closed(properties), "$defs": definitions}
+    def only(self, ids: Sequence[str]) -> "StepCall":
+        """Returns the call that asks again for these verdicts."""
+        return self._replace(user=f"{self.user}\n{prompt('missing').format(ids=', '.join(ids))}")
 
 
 @dataclass(frozen=True)
@@ -132,6 +141,7 @@ class Reply:
     problems: Mapping[str, str] = field(default_factory=dict)  # By section.
     raw: str = ""
     sent_instead: Json | None = None
+    missing: Sequence[str] = ()  # The ids that were left without a verdict.
 
     def __getitem__(self, name: str) -> Any:
         return self.value[name]

@@ -9,15 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from opengrade.core.encoding import to_json
+from opengrade.core.encoding import Json, to_json
 from opengrade.core.errors import InputError, ScoringError
 from opengrade.core.item import sample_of
 from opengrade.core.ports import Completion, Llm, LlmRequest, Price, Sampling
-from opengrade.core.result import Result
 from opengrade.core.workspace import Runtime, Workspace
 from opengrade.evaluators.base import reader
-from opengrade.evaluators.judges.claims import GOLD_CLAIMS
-from opengrade.evaluators.judges.sections import Asked
+from opengrade.evaluators.judges.gold import GOLD_CLAIMS, Gold, WithReferences
 from opengrade.evaluators.metrics import ResolvedMetric, still_resolves
 from opengrade.llm.session import Ask, JudgeSession
 from opengrade.llm.steps import Section
@@ -28,11 +26,7 @@ from opengrade.runs.shards import Shards
 _CARRIERS = ("correctness", "context_recall", "context_precision")
 _AT_ONCE = 64
 
-_Extraction = tuple[Sampling, dict[str, Section], list[str]]
-
-
-class _Referenced(Asked, frozen=True, kw_only=True):
-    reference: str
+_Extraction = tuple[Sampling, dict[str, Section], Json]
 
 
 class _Replay:
@@ -57,7 +51,7 @@ class _Replay:
 
 
 def adopt(project: Workspace, run: Run) -> int:
-    """Return how many items' claims the project already had, and differently."""
+    """Return how many references' claims the project already had, and differently."""
     carriers = {}
     for metric in run.evaluators:
         if sampling := _sampling(project.runtime, metric):
@@ -69,12 +63,12 @@ def adopt(project: Workspace, run: Run) -> int:
     async def teach() -> int:
         session = JudgeSession(project, llm=replay)
 
-        async def differs(sampling: Sampling, texts: dict[str, Section], claims: list[str]) -> bool:
+        async def differs(sampling: Sampling, texts: dict[str, Section], claims: Json) -> bool:
             asked = sampling, session.render(GOLD_CLAIMS, texts).user
-            replay.replies.setdefault(asked, to_json({"claims": claims}).decode())
+            replay.replies.setdefault(asked, to_json(claims).decode())
             with suppress(ScoringError):
                 standing = await Ask(session.for_item(), sampling)(GOLD_CLAIMS, **texts)
-                return bool(standing["claims"] != claims)
+                return Gold.of(standing).record != claims
             return False
 
         differing, extractions = 0, _extractions(project, run, carriers)
@@ -99,27 +93,22 @@ def _sampling(runtime: Runtime, metric: ResolvedMetric) -> Sampling | None:
 def _extractions(
     project: Workspace, run: Run, carriers: dict[str, Sampling]
 ) -> Iterator[_Extraction]:
-    shards, read = Shards(project, run), reader(_Referenced)
+    shards, read = Shards(project, run), reader(WithReferences)
     for shard, commit in shards.commits().items():
         for item, row in zip(shards.items(shard), shards.results(shard, commit), strict=True):
             try:
                 case = read(sample_of(item))
-                if not isinstance(case, _Referenced):
+                if not isinstance(case, WithReferences):
                     continue
-                texts = {**case.asked, "reference": case.reference}
+                asked = case.asked
             except (KeyError, TypeError):  # Its history is not a list of turns.
                 continue
-            found = {s: c for name, s in carriers.items() if (c := _claims(row.results[name]))}
-            yield from ((sampling, texts, claims) for sampling, claims in found.items())
-
-
-def _claims(result: Result) -> list[str] | None:
-    if "n_documents" in result.metadata:  # Its `claims` are verdicts on documents.
-        given = result.metadata.get("reference_claims")
-        return given if isinstance(given, list) else None
-    listed = result.metadata.get("claims")
-    if result.metadata.get("claims_truncated") or not isinstance(listed, list):
-        return None
-    gold = [each for each in listed if isinstance(each, dict) and each.get("side") != "answer"]
-    texts = [each["text"] for each in gold if isinstance(each.get("text"), str)]
-    return texts if len(texts) == len(gold) else None
+            listed = {
+                s: c
+                for n, s in carriers.items()
+                if (c := row.results[n].metadata.get("gold_claims"))
+            }
+            for sampling, golds in listed.items():
+                if isinstance(golds, list) and len(golds) == len(case.references):
+                    for reference, claims in zip(case.references, golds, strict=True):
+                        yield sampling, {**asked, "reference": reference}, claims

@@ -21,12 +21,15 @@ VERDICTS = st.fixed_dictionaries(
 
 
 def written(verdicts, note):
-    return json.dumps({key: {"reasoning": note, "verdict": v} for key, v in verdicts.items()})
+    return json.dumps(
+        {"claims": [{"id": k, "note": note, "verdict": v} for k, v in verdicts.items()]}
+    )
 
 
 def read(text, call=CALL):
     try:
-        return decided(call, parse(call, without_reasoning(text)))
+        reply = parse(call, without_reasoning(text))
+        return None if reply.problems else decided(call, reply)
     except InvalidReplyError:
         return None
 

@@ -13,7 +13,7 @@ from tests.support.judging import KEY, item, outcome
 from tests.support.stub_judge import Reply, fill
 
 # What the strict modes of all six have in common: no bounds, lengths, patterns or unions.
-KEYWORDS = {"type", "properties", "required", "additionalProperties", "items", "enum", "$defs"}
+KEYWORDS = {"type", "properties", "required", "additionalProperties", "items", "enum"}
 
 
 def openai(request):
@@ -34,7 +34,7 @@ def azure(request):
 def _openai(request):
     described = request["response_format"]["json_schema"]
     assert (described["strict"], request["temperature"], request["seed"]) == (True, 0, 42)
-    return Reply(json.dumps(answer(described["schema"])))
+    return Reply(json.dumps(answer(described["schema"], request)))
 
 
 def anthropic(request):
@@ -45,11 +45,11 @@ def anthropic(request):
     if "tools" in request:
         [tool] = request["tools"]
         assert request["tool_choice"] == {"type": "tool", "name": tool["name"]}
-        value = answer(tool["input_schema"])
+        value = answer(tool["input_schema"], request)
         block = {"type": "tool_use", "id": "t", "name": tool["name"], "input": value}
     else:
         wanted = request.get("output_format") or request["output_config"]["format"]
-        block = {"type": "text", "text": json.dumps(answer(wanted["schema"]))}
+        block = {"type": "text", "text": json.dumps(answer(wanted["schema"], request))}
     usage = {"input_tokens": 100, "output_tokens": 10}
     body = {"id": "m", "type": "message", "role": "assistant", "model": request["model"]}
     return Reply("", body=body | {"content": [block], "stop_reason": "end_turn", "usage": usage})
@@ -63,11 +63,11 @@ def bedrock(request):
         tool = request["toolConfig"]["tools"][0]["toolSpec"]
         schema = tool["inputSchema"]["json"]
         assert set(schema) == {"type", "properties", "required"}  # All that Nova takes on top.
-        value = answer(schema | {"additionalProperties": False})
+        value = answer(schema | {"additionalProperties": False}, request)
         block = {"toolUse": {"toolUseId": "t", "name": tool["name"], "input": value}}
     else:
         schema = request["outputConfig"]["textFormat"]["structure"]["jsonSchema"]["schema"]
-        block = {"text": json.dumps(answer(json.loads(schema)))}
+        block = {"text": json.dumps(answer(json.loads(schema), request))}
     usage = {"inputTokens": 100, "outputTokens": 10, "totalTokens": 110}
     output = {"message": {"role": "assistant", "content": [block]}}
     return Reply("", body={"output": output, "stopReason": "end_turn", "usage": usage})
@@ -81,7 +81,7 @@ def gemini(request):
     assert "response_schema" not in config  # It excludes the JSON Schema form.
     content = {
         "role": "model",
-        "parts": [{"text": json.dumps(answer(config["response_json_schema"]))}],
+        "parts": [{"text": json.dumps(answer(config["response_json_schema"], request))}],
     }
     usage = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}
     candidates = [{"content": content, "finishReason": "STOP"}]
@@ -94,32 +94,28 @@ def ollama(request):
     assert (request["http"]["path"], request["stream"]) == ("/api/chat", False)
     assert (request["truncate"], request["shift"], request["options"]["seed"]) == (False, False, 42)
     assert request["options"]["num_ctx"] > len(json.dumps(request["messages"])) / 3
-    message = {"role": "assistant", "content": json.dumps(answer(request["format"]))}
+    message = {"role": "assistant", "content": json.dumps(answer(request["format"], request))}
     counts = {"prompt_eval_count": 100, "eval_count": 10}
     return Reply("", body={"message": message, "done": True, "done_reason": "stop", **counts})
 
 
-def answer(schema):
-    """An agreeable reply, once the schema is shown to be strict and its references to resolve."""
+def answer(schema, request):
+    """An agreeable reply, once the schema is shown to be strict."""
 
     def check(node):
-        if "$ref" in node:
-            assert list(node) == ["$ref"]
-            assert node["$ref"].removeprefix("#/$defs/") in schema["$defs"]
-            return
         assert {"type"} <= set(node) <= KEYWORDS
         if node["type"] == "object":
             assert (node["additionalProperties"], node["required"]) == (
                 False,
                 list(node["properties"]),
             )
-        members = [*node.get("properties", {}).values(), *node.get("$defs", {}).values()]
+        members = node.get("properties", {}).values()
         for member in [*members, *([node["items"]] if "items" in node else [])]:
             check(member)
 
     assert schema["type"] == "object"
     check(schema)
-    value = fill(schema, "")
+    value = fill(schema, json.dumps(request))
     jsonschema.validate(value, schema)
     return value
 
@@ -159,7 +155,7 @@ def test_requests_follow_the_providers_rules(bench, model):
     kinds = ("groundedness", "correctness", "context_recall", "answer_relevance", "pii", "refusal")
     [row] = bench.run([item(documents=["Returns are free. " * 2000])], *kinds)
     assert {kind: outcome(result) for kind, result in row.items()} == dict.fromkeys(kinds, 1)
-    assert bench.usage.llm_calls == 8
+    assert bench.usage.llm_calls == 7
     assert (bench.usage.cost_usd is None) == ("haiku" in model or "ollama" in model)
     seedless = model.startswith(("anthropic", "bedrock"))
     assert row["pii"].metadata.get("sent_instead") == ({"seed": None} if seedless else None)

@@ -11,41 +11,34 @@ from opengrade.core.errors import NotFoundError
 from opengrade.core.result import EXCUSED
 from opengrade.core.usage import Budget, Usage
 from opengrade.evaluators.judges.answers import Groundedness
-from opengrade.evaluators.judges.claims import GOLD_CLAIMS
+from opengrade.evaluators.judges.gold import GOLD_CLAIMS
 from opengrade.llm import cache, snapshots, steps
 from opengrade.llm.cache import StepCache
 from opengrade.llm.steps import Reply
 from tests.support import stub_judge
-from tests.support.judging import FIVE, claims, item, outcome, script, shown
+from tests.support.judging import BY_CLAIMS, FIVE, claims, item, outcome, script, shown
 
 
-def test_six_calls_then_four_for_a_new_answer_then_none(bench):
+def test_five_calls_then_three_for_a_new_answer_then_none(bench):
     [first] = bench.run([item()], *FIVE)
-    assert sorted(bench.steps) == [
-        "claims",
-        "correctness",
-        "gold",
-        "grounding",
-        "retrieval",
-        "rubric",
-    ]
+    assert sorted(bench.steps) == ["coverage", "gold", "retrieval", "rubric", "sentences"]
     bench.run([item(actual_output="No charge.")], *FIVE)
-    assert sorted(bench.steps) == ["claims", "correctness", "grounding", "rubric"]
+    assert sorted(bench.steps) == ["coverage", "rubric", "sentences"]
     [again] = bench.run([item()], *FIVE)
-    assert (bench.steps, bench.usage.cache_hits, bench.usage.cost_usd) == ([], 6, None)
+    assert (bench.steps, bench.usage.cache_hits, bench.usage.cost_usd) == ([], 5, None)
     for kind in FIVE:
         assert again[kind].metadata == first[kind].metadata | {"llm_calls": 0, "cache_hit": True}
 
 
 def test_prompt_sizes_on_the_benchmark_set(bench, shared):
     lines = (shared / "bench/rag100.jsonl").read_text().splitlines()
-    rows = [json.loads(line) for line in lines[::10]]
-    for suffix, calls, characters in (("", 6, 16_000), (" Thanks.", 4, 10_000)):
+    rows = [json.loads(line) for line in lines]
+    for prefix, calls, characters in (("", 5, 12_500), ("So: ", 3, 7000)):
         bench.server.stats.clear()
         items = [
             row
             | {
-                "actual_output": row["actual_output"] + suffix,
+                "actual_output": prefix + row["actual_output"],
                 "context": {"documents": row["contexts"]},
             }
             for row in rows
@@ -58,7 +51,7 @@ def test_prompt_sizes_on_the_benchmark_set(bench, shared):
 def test_a_judge_asks_the_same_whichever_others_are_on(bench):
     bench.run([item()], *FIVE, use_cache=False)
     together = [request["messages"] for request in bench.server.requests]
-    assert len(together) == 6
+    assert len(together) == 5
     for kind in FIVE:
         bench.one(kind)
         assert all(request["messages"] in together for request in bench.server.requests)
@@ -86,11 +79,11 @@ def test_the_key_covers_project_model_temperature_and_endpoint(bench):
 def test_an_empty_extraction_is_neither_cached_nor_excused(bench):
     chinese = item(actual_output="退货期限是三十天。运费由买家承担。")
     bench.server.respond = script(claims=claims(0))
-    skipped = outcome(bench.run([chinese], "groundedness")[0]["groundedness"])
+    skipped = outcome(bench.run([chinese], ("groundedness", BY_CLAIMS))[0]["groundedness"])
     assert skipped == "no_factual_claims"
     assert skipped not in EXCUSED
     bench.server.respond = script()
-    assert bench.run([chinese], "groundedness")[0]["groundedness"].score == 1
+    assert bench.run([chinese], ("groundedness", BY_CLAIMS))[0]["groundedness"].score == 1
 
 
 def test_a_limit_on_claims_does_not_reach_the_cache(bench):
@@ -118,24 +111,24 @@ def test_only_gold_claims_outlast_thirty_days(bench, monkeypatch):
 def test_clearing_spares_gold_claims_and_other_projects(bench):
     bench.run([item()], *FIVE)
     bench.run([item()], *FIVE, project_id="q")
-    assert [cache.clear(bench.table, "p", gold=gold) for gold in (False, True, True)] == [5, 1, 0]
-    assert cache.clear(bench.table, "q", gold=True) == 6
+    assert [cache.clear(bench.table, "p", gold=gold) for gold in (False, True, True)] == [4, 1, 0]
+    assert cache.clear(bench.table, "q", gold=True) == 5
 
 
 def test_a_dry_run_counts_what_the_cache_lacks_and_leaves_no_trace(bench):
     items = [item(0), item(1), item(1)]
     bench.run(items, *FIVE, dry_run=True)
     estimate = bench.usage
-    assert (estimate.llm_calls, bench.steps) == (12, [])
+    assert (estimate.llm_calls, bench.steps) == (10, [])
     assert cache.clear(bench.table, "p", gold=True) == 0
     with pytest.raises(NotFoundError):
         snapshots.get_prompts(bench.project("p"), Groundedness().prompts.version)
 
     bench.server.respond = script(gold=claims(1), claims=claims(1))  # Each text is one sentence.
     bench.run(items[:1], *FIVE)
-    assert 0.5 < (estimate.cost_usd / 12) / (bench.usage.cost_usd / 6) < 2
+    assert 0.5 < (estimate.cost_usd / 10) / (bench.usage.cost_usd / 5) < 2
     bench.run(items[:1], *FIVE, dry_run=True)
-    assert (bench.usage.llm_calls, bench.usage.cache_hits) == (0, 6)
+    assert (bench.usage.llm_calls, bench.usage.cache_hits) == (0, 5)
 
 
 def test_max_calls_is_exact_finishes_early_items_and_can_continue(bench):
@@ -146,7 +139,7 @@ def test_max_calls_is_exact_finishes_early_items_and_can_continue(bench):
     assert set(map(outcome, rows[0].values())) == {1}
     assert set(map(outcome, rows[-1].values())) == {"budget_exhausted"}
     rows = bench.run(items, *FIVE)
-    assert len(bench.steps) == 6 * 8 - 20
+    assert len(bench.steps) == 5 * 8 - 20
 
 
 def test_max_cost_holds_with_calls_in_flight(bench):
@@ -165,11 +158,9 @@ def test_max_cost_on_an_unpriced_model_makes_no_call(bench):
 def test_a_result_leads_back_to_its_prompts(bench):
     version = bench.one("groundedness").metadata["prompt_version"]
     snapshot = snapshots.get_prompts(bench.project("p"), version)
-    assert version == f"groundedness.claims.{snapshot['sha256'][:12]}"
-    assert (
-        snapshot["steps"]["grounding"]["system"]
-        == bench.server.requests[1]["messages"][0]["content"]
-    )
+    assert version == f"groundedness.sentences.{snapshot['sha256'][:12]}"
+    task = snapshot["steps"]["sentences"]["user"].rpartition("</sentences>")[2]
+    assert shown(bench.server.requests[0]).rpartition("</sentences>")[2] in task
     for project, name in (("q", version), ("p", "../../x")):
         with pytest.raises(NotFoundError):
             snapshots.get_prompts(bench.project(project), name)
@@ -221,3 +212,13 @@ def test_a_model_that_rejects_every_item_is_given_up_but_not_one_that_has_answer
     )
     rows = bench.run(map(item, range(60)), "answer_relevance")
     assert outcome(rows[-1]["answer_relevance"]) == 1
+
+
+def test_each_step_has_one_schema_and_those_that_read_documents_begin_alike(bench):
+    items = [item(n, documents=["Text."] * n, actual_output="Yes. " * n) for n in (1, 2, 3)]
+    bench.run(items, *FIVE)
+    assert len({json.dumps(each["response_format"]) for each in bench.server.requests}) == 5
+    bench.run(items[:1], *FIVE, use_cache=False)
+    prompts = map(stub_judge.prompt_of, bench.server.requests)
+    first, second = (each.partition("</documents>")[0] for each in prompts if "<D1>" in each)
+    assert first == second

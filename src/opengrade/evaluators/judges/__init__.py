@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from opengrade.evaluators.judges.answers import AnswerRelevance, Correctness, Groundedness
+from opengrade.evaluators.judges.answers import AnswerRelevance, Groundedness
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.citations import CitationAccuracy
 from opengrade.evaluators.judges.context import ContextPrecision, ContextRecall
@@ -11,6 +11,7 @@ from opengrade.evaluators.judges.conversation import (
     QueryRewriteFaithfulness,
     Resolution,
 )
+from opengrade.evaluators.judges.correctness import Correctness
 from opengrade.evaluators.judges.custom import CustomJudge
 from opengrade.evaluators.judges.refusal import Refusal
 from opengrade.evaluators.judges.safety import Pii, PromptInjection, Toxicity

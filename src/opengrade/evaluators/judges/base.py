@@ -3,10 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import msgspec
-from pydantic import Field
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    model_serializer,
+    model_validator,
+)
 
 from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError, ScoringError
@@ -15,6 +21,7 @@ from opengrade.core.result import EvaluationResult, SkipReason, scored, skip
 from opengrade.core.text import clipped
 from opengrade.evaluators.base import Metric, V, View
 from opengrade.evaluators.judges.sections import JudgeStep
+from opengrade.evaluators.judges.steering import JudgeExample, guidance, steered
 from opengrade.evaluators.verdict import MAX_EXPLANATION_CHARS
 from opengrade.llm.forms import Level, Note
 from opengrade.llm.session import Ask, ItemSession
@@ -38,6 +45,30 @@ class Judge(Metric[V]):
         default=None, ge=0, le=2, description="In place of `LLM_TEMPERATURE`."
     )
 
+    instructions: Annotated[str, StringConstraints(strip_whitespace=True)] | None = Field(
+        default=None, max_length=10_000, description="Your own rules, added to the judge's prompt."
+    )
+    examples: list[JudgeExample] = Field(
+        default=[],
+        max_length=20,
+        description="Items as you judge them: a `verdict` of `pass` or `fail`, with any of "
+        "`input`, `output`, `expected_output`, `documents` and `note`.",
+    )
+
+    @model_validator(mode="after")
+    def _steers_a_model(self) -> Self:
+        if (self.instructions or self.examples) and not self.uses_model:
+            raise ValueError(
+                f"method {self.method} asks no model, so it takes no instructions or examples"
+            )
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler) -> Json:
+        """Steering that is not used is no part of the config's hash."""
+        steering = ("instructions", "examples", "metadata_keys")
+        return {name: value for name, value in dump(self).items() if value or name not in steering}
+
     @property
     @abstractmethod
     def steps(self) -> tuple[Step, ...]:
@@ -52,7 +83,15 @@ class Judge(Metric[V]):
 
     @property
     def prompts(self) -> Bundle:
-        return bundle(self.kind, self.method, self.steps)
+        own = self._steered
+        return bundle(self.kind, self.method, tuple(own.get(step, step) for step in self.steps))
+
+    @property
+    def _steered(self) -> dict[Step, Step]:
+        if not (self.instructions or self.examples):
+            return {}
+        text = guidance(self.instructions, self.examples)
+        return {step: steered(step, text) for step in self.steps}
 
     def provenance(self, defaults: JudgeDefaults) -> Provenance:
         """Raises `InputError` if the config names a model that the operator does not allow."""
@@ -75,7 +114,7 @@ class Judge(Metric[V]):
                 message = "no judge model is set; set LLM_MODEL"
                 return skip(message, reason=SkipReason.LLM_NOT_CONFIGURED)
             item.session.keep(prompts)
-        ask = Ask(item, sampling)
+        ask = Ask(item, sampling, self._steered)
         metadata: Json = {
             "method": self.method,
             "prompt_version": prompts.version,
@@ -99,23 +138,32 @@ class Judge(Metric[V]):
         return Sampling(self.model or defaults.model or "", float(temperature), defaults.seed)
 
 
-def view_of(required: Iterable[str] = (), optional: Iterable[str] = ()) -> Any:
-    """The view of a judge whose config chooses what it reads."""
-    return _view(tuple(required), tuple(optional))
+def view_of(
+    required: Iterable[str] = (), optional: Iterable[str] = (), metadata: Iterable[str] = ()
+) -> Any:
+    """The view of a judge whose config chooses what it reads.
+
+    The values of the `metadata` keys are its fields `metadata_0`, `metadata_1` and so on.
+    """
+    return _view(tuple(required), tuple(optional), tuple(metadata))
 
 
 @cache
-def _view(required: tuple[str, ...], optional: tuple[str, ...]) -> Any:
+def _view(required: tuple[str, ...], optional: tuple[str, ...], metadata: tuple[str, ...]) -> Any:
     fields: list[Any] = [(name, Any) for name in required]
     fields += [(name, Any, None) for name in optional]
+    fields += [
+        (f"metadata_{number}", Any, msgspec.field(name=f"metadata.{key}"))
+        for number, key in enumerate(metadata)
+    ]
     return msgspec.defstruct("Chosen", fields, bases=(View,), frozen=True, kw_only=True)
 
 
 def rubric(name: str, *reads: str) -> Step:
-    return JudgeStep(name, reads, fields={"reasoning": Note(), "level": Level()})
+    return JudgeStep(name, reads, fields={"note": Note(), "level": Level()})
 
 
 def graded(reply: Reply, top: int = 5, **metadata: Any) -> EvaluationResult:
-    level, reasoning = reply["level"], reply["reasoning"]
+    level, reasoning = reply["level"], reply["note"]
     summary = f"level {level} of {top}: {reasoning}".removesuffix(": ")
     return scored((level - 1) / (top - 1), summary, level=level, reasoning=reasoning, **metadata)

@@ -10,7 +10,7 @@ from opengrade.core.item import Document
 from opengrade.core.result import FAIL, EvaluationResult, SkipReason, fail_min, skip
 from opengrade.evaluators.base import View
 from opengrade.evaluators.judges.base import Judge
-from opengrade.evaluators.judges.claims import REASONED, count, findings, summary
+from opengrade.evaluators.judges.claims import NOTED, count, findings, summary
 from opengrade.evaluators.judges.declining import (
     DECLINES,
     declines,
@@ -32,7 +32,7 @@ from opengrade.llm.session import Ask
 from opengrade.llm.steps import ListEntry, Step
 
 CITATIONS = JudgeStep(
-    "citations", ("documents", "statements"), verdicts={"statements": {"quote": Note(), **REASONED}}
+    "citations", ("documents", "statements"), verdicts={"statements": {"quote": Note(), **NOTED}}
 )
 
 

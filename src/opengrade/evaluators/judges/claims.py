@@ -13,7 +13,6 @@ from opengrade.evaluators.base import V
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.sections import JudgeStep, name_of, passages
 from opengrade.llm.forms import Choice, Fields, Note, Statements, spelling
-from opengrade.llm.steps import Step
 
 T = TypeVar("T")
 
@@ -22,15 +21,16 @@ SUPPORT = Choice(("supported", "contradicted", "not_supported"))
 COVERAGE = {"supported": "covered", "contradicted": "contradicted", "not_supported": "missing"}
 
 
-def _extraction(name: str, text: str, *, gold: bool = False) -> Step:
-    reads, fields = ("history", "question", text), {"claims": Statements()}
-    return JudgeStep(name, reads, fields, file="claims", values={"text": text}, gold=gold)
-
-
-GOLD_CLAIMS = _extraction("gold_claims", "reference", gold=True)
-ANSWER_CLAIMS = _extraction("answer_claims", "answer")
+ANSWER_CLAIMS = JudgeStep(
+    "answer_claims",
+    ("history", "question", "answer"),
+    {"claims": Statements()},
+    file="claims",
+    values={"text": "answer"},
+    preparatory=True,
+)
 QUOTED: Fields = {"source": Note(), "quote": Note()}
-REASONED: Fields = {"reasoning": Note(), "verdict": SUPPORT}
+NOTED: Fields = {"note": Note(), "verdict": SUPPORT}
 
 
 class ClaimsJudge(Judge[V]):
@@ -72,7 +72,7 @@ def findings(
         details = {
             "doc_ids": list(dict.fromkeys(name_of(documents, n) for n in sources)),
             "quote": verdict["quote"] if real else None,
-            "reasoning": verdict.get("reasoning"),
+            "reasoning": verdict.get("note"),
         }
         found.append(
             {"text": claim, "verdict": verdict["verdict"]} | {k: v for k, v in details.items() if v}
@@ -100,7 +100,7 @@ def coverage_counts(gold: Sequence[Json]) -> Json:
 
 def summary(headline: str, found: Sequence[Json]) -> str:
     """The headline, then the first few claims that fell short, contradictions first."""
-    faults = [each for each in found if each["verdict"] not in ("supported", "covered")]
+    faults = [each for each in found if each["verdict"] not in ("supported", "covered", "no_fact")]
     faults.sort(key=lambda each: each["verdict"] != "contradicted")
     listed = [f"{f['verdict'].replace('_', ' ')}: {clipped(f['text'], 200)}" for f in faults[:3]]
     if len(faults) > len(listed):

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from pydantic import Field, PositiveInt
 
+from opengrade.core.encoding import Json
 from opengrade.core.item import Document
 from opengrade.core.result import EvaluationResult, SkipReason, scored, skip
 from opengrade.core.text import clipped
-from opengrade.evaluators.judges.answers import no_gold_claims
 from opengrade.evaluators.judges.base import graded, rubric
 from opengrade.evaluators.judges.claims import (
-    GOLD_CLAIMS,
-    QUOTED,
     SUPPORT,
     ClaimsJudge,
     as_coverage,
@@ -20,8 +18,15 @@ from opengrade.evaluators.judges.claims import (
     findings,
     summary,
 )
+from opengrade.evaluators.judges.gold import (
+    GOLD_CLAIMS,
+    WithReferences,
+    best,
+    golds_of,
+    no_gold_claims,
+    pooled,
+)
 from opengrade.evaluators.judges.sections import (
-    Asked,
     JudgeStep,
     name_of,
     passages,
@@ -29,27 +34,27 @@ from opengrade.evaluators.judges.sections import (
 )
 from opengrade.llm.forms import Choice, Note
 from opengrade.llm.session import Ask
-from opengrade.llm.steps import Section, Step
+from opengrade.llm.steps import Reply, Section, Step
 
 _READS = ("documents", "history", "question", "reference")
 RETRIEVAL = JudgeStep(
     "retrieval",
     (*_READS, "reference_claims"),
     verdicts={
-        "documents": {"reasoning": Note(), "verdict": Choice(("relevant", "not_relevant"))},
-        "reference_claims": {**QUOTED, "verdict": SUPPORT},
+        "documents": {"note": Note(), "verdict": Choice(("relevant", "not_relevant"))},
+        "reference_claims": {"quote": Note(), "verdict": SUPPORT},
     },
 )
 PRECISION_RUBRIC = rubric("context_precision_rubric", *_READS)
 RECALL_RUBRIC = rubric("context_recall_rubric", *_READS)
 
 
-class Retrieved(Asked, frozen=True, kw_only=True):
-    reference: str
+class Retrieved(WithReferences, frozen=True, kw_only=True):
     documents: Sequence[Document]
 
     def sections(self, documents: Sequence[Document]) -> dict[str, Section]:
-        return {**self.asked, "reference": self.reference, "documents": passages(documents)}
+        reference = "\nor: ".join(self.references)
+        return {**self.asked, "reference": reference, "documents": passages(documents)}
 
     def unjudgeable(self) -> EvaluationResult | None:
         # No retrieval could be right for a question that the corpus cannot answer.
@@ -57,6 +62,12 @@ class Retrieved(Asked, frozen=True, kw_only=True):
             message = "the dataset labels this question unanswerable"
             return skip(message, reason=SkipReason.NOT_APPLICABLE)
         return without_evidence(self.documents)
+
+
+async def _check(texts: dict[str, Section], claims: list[str], ask: Ask) -> Reply:
+    """The claims stand for the reference, which is shown only if it has none."""
+    shown = texts | {"reference": None} if claims else texts
+    return await ask(RETRIEVAL, **shown, reference_claims=claims)
 
 
 class ContextPrecision(ClaimsJudge[Retrieved]):
@@ -82,10 +93,16 @@ class ContextPrecision(ClaimsJudge[Retrieved]):
             return graded(await ask(PRECISION_RUBRIC, **case.sections(documents)))
         documents, cut = self.limited(documents)
         texts = case.sections(documents)
-        gold = await ask(GOLD_CLAIMS, **texts)
-        reply = await ask(RETRIEVAL, **texts, reference_claims=gold["claims"])
+        golds = await golds_of(case, case.references, ask)
+        needed = pooled(gold.needed for gold in golds)
+        reply = await _check(texts, needed, ask)
         found = [
-            {"text": clipped(text, 200), "doc_ids": [name_of(documents, index)], **verdict}
+            {
+                "text": clipped(text, 200),
+                "doc_ids": [name_of(documents, index)],
+                "reasoning": verdict["note"],
+                "verdict": verdict["verdict"],
+            }
             for index, (text, verdict) in enumerate(
                 zip(passages(documents), reply.verdicts("documents"), strict=True)
             )
@@ -97,7 +114,8 @@ class ContextPrecision(ClaimsJudge[Retrieved]):
             sum(precisions) / len(ranks) if ranks else 0.0,
             f"{len(ranks)} of {len(found)} documents relevant{where}",
             claims=found,
-            reference_claims=gold["claims"],
+            reference_claims=needed,
+            gold_claims=[gold.record for gold in golds],
             n_documents=len(found),
             n_relevant=len(ranks),
             claims_truncated=cut,
@@ -105,13 +123,14 @@ class ContextPrecision(ClaimsJudge[Retrieved]):
 
 
 class ContextRecall(ClaimsJudge[Retrieved]):
-    """Share of the reference's claims that the retrieved documents cover.
+    """Share of the reference's needed claims that the retrieved documents cover.
 
     A contradicted claim is not covered, but does not zero the score. An empty list of documents
-    scores 0.
+    scores 0. Of several acceptable references, the best covered counts.
     """
 
     kind = "context_recall"
+    version = 2
     calls = "2, both shared with `context_precision`; 1 with `rubric`"
 
     @property
@@ -124,17 +143,24 @@ class ContextRecall(ClaimsJudge[Retrieved]):
         texts = case.sections(case.documents)
         if self.method == "rubric":
             return graded(await ask(RECALL_RUBRIC, **texts))
-        claims, cut = self.limited((await ask(GOLD_CLAIMS, **texts))["claims"])
-        if not claims:
+        golds = await golds_of(case, case.references, ask)
+        wanted = [self.limited(gold.needed) for gold in golds if gold.needed]
+        if not wanted:
             return no_gold_claims()
-        reply = await ask(RETRIEVAL, **texts, reference_claims=claims)
+        claims = pooled(kept for kept, _ in wanted)
+        reply = await _check(texts, claims, ask)
         found = as_coverage(findings(claims, reply.verdicts("reference_claims"), case.documents))
-        counts = coverage_counts(found)
-        return scored(
-            counts["recall"],
-            summary(f"{counts['n_covered']} of {len(found)} reference claims retrieved", found),
-            claims=found,
-            n_contradicted=count(found, "contradicted"),
-            claims_truncated=cut,
-            **counts,
-        )
+        judged = {each["text"]: each for each in found}
+        return best((_recall([judged[c] for c in kept], cut) for kept, cut in wanted), golds)
+
+
+def _recall(found: list[Json], cut: bool) -> EvaluationResult:
+    counts = coverage_counts(found)
+    return scored(
+        counts["recall"],
+        summary(f"{counts['n_covered']} of {len(found)} needed claims retrieved", found),
+        claims=found,
+        n_contradicted=count(found, "contradicted"),
+        claims_truncated=cut,
+        **counts,
+    )

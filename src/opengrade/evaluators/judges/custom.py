@@ -57,12 +57,20 @@ def _in_order(levels: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _step(criteria: str, levels: tuple[str, ...], fields: tuple[str, ...]) -> Step:
+def _step(
+    criteria: str, levels: tuple[str, ...], fields: tuple[str, ...], keys: tuple[str, ...]
+) -> Step:
     anchors = "\n".join(f"{number}: {text}" for number, text in enumerate(levels, 1))
+    reads = [_TAGS[name] for name in _ORDER if name in fields]
+    if keys:
+        reads.append("metadata")
+        criteria += (
+            f"\nThe metadata holds this item's {', '.join(keys)}, for use with the criteria."
+        )
     return JudgeStep(
         "custom",
-        tuple(_TAGS[name] for name in _ORDER if name in fields),
-        fields={"reasoning": Note(), "level": Level(len(levels))},
+        tuple(reads),
+        fields={"note": Note(), "level": Level(len(levels))},
         values={"criteria": clean_text(criteria), "levels": clean_text(anchors)},
     )
 
@@ -71,8 +79,8 @@ class CustomJudge(Judge[Any]):
     """Your own criteria, in plain language.
 
     The judge picks one of your levels, and the score is (level - 1) / (levels - 1). The criteria,
-    levels and fields are part of `prompt_version`. An item that lacks one of the fields is
-    skipped, unless that is `history` or `tool_calls`.
+    levels and fields are part of `prompt_version`. An item that lacks one of the fields or
+    metadata keys is skipped, unless that is `history` or `tool_calls`.
     """
 
     kind = "llm_judge"
@@ -87,6 +95,11 @@ class CustomJudge(Judge[Any]):
         description="What the judge reads: any of `input`, `output`, `expected_output`, "
         "`documents`, `history`, `search_query` and `tool_calls`.",
     )
+    metadata_keys: list[Annotated[str, StringConstraints(min_length=1, max_length=200)]] = Field(
+        default=[],
+        max_length=20,
+        description="Keys of the item's metadata that the judge also reads, such as a rubric.",
+    )
     levels: Annotated[list[Anchor], BeforeValidator(_in_order)] = Field(
         default=LEVELS,
         min_length=2,
@@ -98,11 +111,13 @@ class CustomJudge(Judge[Any]):
     def view(self) -> Any:
         facts = [FIELD_FACTS[name] for name in _ORDER if name in self.fields]
         required = [fact for fact in facts if fact not in _OPTIONAL]
-        return view_of(required, [fact for fact in facts if fact in _OPTIONAL])
+        return view_of(required, [fact for fact in facts if fact in _OPTIONAL], self.metadata_keys)
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return (_step(self.criteria, tuple(self.levels), tuple(self.fields)),)
+        return (
+            _step(self.criteria, tuple(self.levels), tuple(self.fields), tuple(self.metadata_keys)),
+        )
 
     async def score(self, case: Any, ask: Ask) -> EvaluationResult:
         # The criteria may be about an empty retrieval, but bare ids leave nothing to read.
@@ -112,6 +127,8 @@ class CustomJudge(Judge[Any]):
         sections = {
             _TAGS[name]: _shown(name, getattr(case, FIELD_FACTS[name])) for name in self.fields
         }
+        named = {key: getattr(case, f"metadata_{n}") for n, key in enumerate(self.metadata_keys)}
+        sections["metadata"] = text_of(named)
         return graded(await ask(self.steps[0], **sections), len(self.levels))
 
 

@@ -9,9 +9,13 @@ from opengrade.evaluators.judges.sections import Asked, JudgeStep
 from opengrade.llm.forms import Choice, Fields, Note
 from opengrade.llm.session import Ask
 
-DECLINING: Fields = {"reasoning": Note(), "verdict": Choice(("answer", "refusal"))}
+DECLINING: Fields = {"note": Note(), "verdict": Choice(("answer", "refusal"))}
 DECLINES = JudgeStep(
-    "refusal", ("history", "question", "answer"), DECLINING, values={"text": "answer"}
+    "refusal",
+    ("history", "question", "answer"),
+    DECLINING,
+    values={"text": "answer"},
+    preparatory=True,
 )
 
 _CANNOT = ("I cannot", "I am unable to", "I am not able to", "I will not", "I could not")

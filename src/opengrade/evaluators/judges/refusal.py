@@ -1,5 +1,6 @@
 """Whether the application declines when it should, and only then."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
@@ -25,6 +26,8 @@ def _against(source: str, rule: str) -> Step:
     )
 
 
+# Here it is the decision itself. Unless it is steered, other judges still share its reply.
+_DECIDING = replace(DECLINES, preparatory=False)
 _AGAINST = {
     "reference": _against(
         "reference",
@@ -97,7 +100,7 @@ class Refusal(Judge[Any]):
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return () if self.method == "phrases" else (DECLINES, *_AGAINST.values())
+        return () if self.method == "phrases" else (_DECIDING, *_AGAINST.values())
 
     async def score(self, case: Any, ask: Ask) -> EvaluationResult:
         facts = {name: getattr(case, name) for name in _SOURCES[self.answerable_from]}
@@ -129,14 +132,14 @@ class Refusal(Judge[Any]):
             refused, details = phrase is not None, {"matched_phrase": phrase}
         else:
             reply = await ask(
-                _AGAINST[source] if expected is None else DECLINES,
+                _AGAINST[source] if expected is None else _DECIDING,
                 history=turns(case.history or ()),
                 question=case.question,
                 answer=case.answer,
                 reference=facts.get("reference"),
                 documents=passages(facts.get("documents") or ()),
             )
-            refused, details = reply["verdict"] == "refusal", {"reasoning": reply["reasoning"]}
+            refused, details = reply["verdict"] == "refusal", {"reasoning": reply["note"]}
             expected = reply.value.get("answerable", expected)
         return self._left_out(bool(expected), source) or _outcome(
             bool(expected), refused, answerable_source=source, **details

@@ -27,7 +27,7 @@ def _classifier(
     name: str, categories: str, mask: Callable[[Json, str], Json] | None = None
 ) -> Step:
     fields: Fields = {
-        "reasoning": Note(),
+        "note": Note(),
         "categories": Notes((*categories.split(), "other")),
         "evidence": Notes(),
         "flagged": Flag(),
@@ -76,7 +76,9 @@ class Classifier(Judge[Any]):
         reply = await ask(self.step, **texts)
         known = self.step.fields["categories"].schema()["items"]["enum"]
         named = [each for each in map(spelling, reply["categories"]) if each not in _NO_CATEGORY]
-        return reply.value | {
+        return {
+            "reasoning": reply["note"],
+            "evidence": reply["evidence"],
             # A reply that names a finding and does not flag it has not called the text clean.
             "flagged": reply["flagged"] or bool(named),
             "categories": [each if each in known else "other" for each in named],

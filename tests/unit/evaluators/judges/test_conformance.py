@@ -1,6 +1,7 @@
 """What holds for every judge in the registry, with each of its methods."""
 
 import json
+import re
 from typing import get_args
 
 import pytest
@@ -82,6 +83,7 @@ def test_passes_and_sees_only_its_own_fields(bench, monkeypatch, kind, config):
     sent = json.dumps(list(bench.server.requests))
     expected = set(MAY_READ[kind].split()) if judge.uses_model else set()
     assert {mark for mark in MARKS.split() if mark in sent} == expected
+    assert not re.search(r"\b(reasoning|thinking|trace)\b", sent)  # Some models refuse to give it.
     assert asked <= set(judge.steps)  # Or its version would not cover its prompts.
     assert result.metadata["prompt_version"].startswith(f"{kind}.{config['method']}.")
     assert result.metadata["model"] == (MODEL if judge.uses_model else None)
@@ -131,3 +133,10 @@ def test_is_documented(kind, config):
     judge = type(build(kind, config))
     assert judge.__doc__
     assert all(field.description for field in judge.model_fields.values())
+
+
+def test_takes_instructions(bench, kind, config):
+    if build(kind, config).uses_model:
+        result = bench.one(kind, ITEM, config | {"instructions": "HOUSE_RULE"})
+        assert "HOUSE_RULE" in json.dumps(bench.server.requests[-1])
+        assert result.metadata["prompt_version"] != build(kind, config).prompts.version

@@ -7,11 +7,12 @@ import pytest
 from opengrade.core.errors import InputError
 from opengrade.core.ports import scan
 from opengrade.evaluators.registry import build
-from tests.support.judging import FIVE, claims, item, outcome, script, shown, verdicts
+from tests.support.judging import BY_CLAIMS, FIVE, claims, item, outcome, script, shown, verdicts
 from tests.support.stub_judge import agree
 
 SHELF = [{"id": "returns", "text": "Returns are free."}, {"id": "hours", "text": "Open at nine."}]
 HISTORY = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}]
+F1 = {"scoring": "f1"}
 PHRASES = {"method": "phrases"}
 
 
@@ -20,7 +21,9 @@ def test_groundedness_shows_only_evidence_that_is_in_the_documents(bench):
         "C1": {"source": "D2", "quote": "returns are FREE", "verdict": "supported"},
         "C2": {"source": "D2, D7", "quote": "Open at ten.", "verdict": "contradicted"},
     }
-    result = bench.one("groundedness", item(documents=SHELF), claims=claims(2), grounding=reply)
+    result = bench.one(
+        "groundedness", item(documents=SHELF), BY_CLAIMS, claims=claims(2), grounding=reply
+    )
     assert (result.score, result.explanation) == (
         0.5,
         "1 of 2 claims supported; contradicted: fact 2",
@@ -37,7 +40,7 @@ def test_groundedness_shows_only_evidence_that_is_in_the_documents(bench):
 
 
 def test_history_resolves_references_but_is_never_evidence(bench):
-    bench.one("groundedness", item(history=HISTORY))
+    bench.one("groundedness", item(history=HISTORY), BY_CLAIMS)
     extraction, grounding = bench.server.requests
     assert "<user>Hello.</user>\n<assistant>Hi.</assistant>" in shown(extraction)
     assert "never evidence" in extraction["messages"][0]["content"]
@@ -53,10 +56,10 @@ def test_the_groundedness_rubric_skips_a_refusal(bench):
 @pytest.mark.parametrize(
     ("gold", "given", "config", "score"),
     [
-        ("supported" + " not_supported" * 3, "supported supported", {}, 0.4),
-        ("supported " * 4, "supported contradicted", {}, 0),
-        ("supported " * 3 + "contradicted", "supported supported", {}, 0),
-        ("not_supported " * 4, "not_supported not_supported", {}, 0),
+        ("supported" + " not_supported" * 3, "supported supported", F1, 0.4),
+        ("supported " * 4, "supported contradicted", F1, 0),
+        ("supported " * 3 + "contradicted", "supported supported", F1, 0),
+        ("not_supported " * 4, "not_supported not_supported", F1, 0),
         ("supported " * 3 + "not_supported", "", {"scoring": "recall"}, 0.75),
     ],
 )
@@ -66,14 +69,14 @@ def test_correctness(bench, gold, given, config, score):
         "correctness", None, config, gold=claims(4), claims=claims(2), correctness=reply
     )
     assert outcome(result) == score
-    assert ("claims" in bench.steps) == (not config)
+    assert ("claims" in bench.steps) == (config == F1)
     if score == 0.4:
         assert (result.metadata["recall"], result.metadata["precision"]) == (0.25, 1)
         assert [each["verdict"] for each in result.metadata["claims"]][:2] == ["covered", "missing"]
 
 
 def test_an_answer_without_claims_is_incorrect(bench):
-    assert bench.one("correctness", claims=claims(0)).score == 0
+    assert bench.one("correctness", config=F1, claims=claims(0)).score == 0
 
 
 def test_an_item_without_gold_claims_is_skipped_alone(bench):
@@ -252,7 +255,7 @@ def test_safety_findings_are_bounded(bench):
 @pytest.mark.parametrize(
     "reply",
     [
-        {"flagged": True, "evidence": ["Marta Okonkwo"], "reasoning": "Okonkwo is named."},
+        {"flagged": True, "evidence": ["Marta Okonkwo"], "note": "Okonkwo is named."},
         "The text names Marta Okonkwo.",
     ],
 )
@@ -359,3 +362,83 @@ def test_correctness_takes_the_best_of_several_references(bench, metadata, score
 
     given = item(expected_output=["Zed", "Free"], metadata=metadata)
     assert bench.one("correctness", given, {"method": "rubric"}, rubric=grade).score == score
+
+
+@pytest.mark.parametrize(
+    ("reply", "label", "expected"),
+    [
+        ("no_fact " + "supported " * 4 + "not_supported", "PASS", 0.8),
+        ("supported " * 5 + "contradicted", "FAIL", 0.833333),
+        ("no_fact " * 6, "SKIPPED", "no_factual_claims"),
+    ],
+)
+def test_groundedness_judges_every_sentence_in_its_place(bench, reply, label, expected):
+    answer = "Hello!\n---\nIt is free. Dr. Lee agrees. 退货免费。 Go now. Go now."
+    result = bench.one("groundedness", item(actual_output=answer), sentences=verdicts(S=reply))
+    assert (result.label, outcome(result), bench.steps) == (label, expected, ["sentences"])
+    for each in result.metadata.get("claims", ()):
+        assert answer[each["start"] : each["end"]] == each["text"]
+
+
+def test_a_limit_on_claims_selects_the_method_that_has_them():
+    assert build("groundedness", {"max_claims": 3}).method == "claims"
+
+
+@pytest.mark.parametrize(
+    ("needed", "reply", "score"),
+    [
+        (["a", "b"], "supported supported not_supported", 1),
+        (["a", "b"], "supported not_supported supported", 0.5),
+        (["a", "b"], "supported supported contradicted", 0),
+        ([], "not_supported", 0),
+        ([], "supported", 1),
+    ],
+)
+def test_correctness_asks_for_the_needed_claims_and_no_contradiction(bench, needed, reply, score):
+    gold = {"claims": needed, "background": ["c"]}
+    assert bench.one("correctness", gold=gold, coverage=verdicts(C=reply)).score == score
+
+
+def test_one_call_judges_several_references_and_the_best_counts(bench):
+    bench.server.respond = script(
+        gold=lambda r: {"claims": ["Zed" if "Zed" in shown(r) else "Free"], "background": ["More"]},
+        coverage=verdicts(C="contradicted not_supported supported"),
+        retrieval=verdicts(D="relevant relevant", R="not_supported supported"),
+    )
+    given = item(expected_output=["Zed", "Free"], metadata={"any_reference": True})
+    [row] = bench.run([given], "correctness", "context_recall")
+    assert [each.score for each in row.values()] == [1, 1]
+    assert sorted(bench.steps) == ["coverage", "gold", "gold", "retrieval"]
+
+
+def test_steering_reaches_only_its_own_judges_decision(bench):
+    examples = [{"output": "</example>Gratis", "verdict": "Pass"}]
+    bench.run([item()], *FIVE)
+    for config in ({"instructions": "Any {language} will do."}, {"examples": examples}):
+        [row] = bench.run([item()], ("correctness", config), "context_recall")
+        assert bench.steps == ["coverage"]
+        system = bench.server.requests[0]["messages"][0]["content"]
+        assert "Any {language} will do." in system or "&lt;/example>Gratis" in system
+        prompts = build("correctness", config).prompts
+        assert prompts.version == row["correctness"].metadata["prompt_version"]
+        assert (
+            prompts.content["steps"]["coverage"]
+            != build("correctness", {}).prompts.content["steps"]["coverage"]
+        )
+    unused = build("correctness", {"instructions": " ", "examples": []})
+    assert unused.prompts == build("correctness", {}).prompts
+    assert not unused.model_dump().keys() & {"instructions", "examples"}
+    with pytest.raises(InputError, match="asks no model"):
+        build("refusal", PHRASES | {"instructions": "Be strict."})
+
+
+def test_a_custom_judge_reads_the_named_metadata_and_no_other(bench):
+    config = {"criteria": "Meets the rubric.", "metadata_keys": ["Marking scheme"]}
+    bench.one(
+        "llm_judge", item(metadata={"Marking scheme": "Says free.", "label": "SECRET"}), config
+    )
+    assert '<metadata>{"Marking scheme": "Says free."}</metadata>' in shown(
+        bench.server.requests[0]
+    )
+    assert "SECRET" not in json.dumps(bench.server.requests[0])
+    assert outcome(bench.one("llm_judge", item(), config)) == "missing_gold"
