@@ -13,7 +13,7 @@ from opengrade.runs import plan
 from tests.journeys.test_aws_pipeline import RELEVANCE, items
 from tests.support.api import EXACT
 from tests.support.aws import on_moto
-from tests.support.judging import claims, script
+from tests.support.judging import BY_CLAIMS, claims, script
 from tests.support.stub_judge import Reply, agree
 
 pytestmark = on_moto
@@ -91,7 +91,7 @@ def test_lambda_timeouts_and_events_replayed_in_any_order(seed, stack, stack_pro
 def test_a_result_past_dynamodbs_limit_is_kept_whole(stack_project, stack_judge):
     long = {"claims": [f"{claim} " + "é" * 60_000 for claim in claims(4)["claims"]]}
     stack_judge.respond = script(claims=long)
-    run_id = stack_project.start(items(1), metrics=[{"kind": "groundedness"}])
+    run_id = stack_project.start(items(1), metrics=[{"kind": "groundedness", "config": BY_CLAIMS}])
     assert stack_project.finished(run_id)["status"] == "PASSED"
     (line,) = stack_project.results(run_id)
     assert len(json.dumps(line, ensure_ascii=False).encode()) > 400 * 1024

@@ -40,16 +40,16 @@ def gossip(key):
     def rubric(request):
         if "order 1" in shown(request):
             return Reply(f"key {key} may not send {shown(request)}", 400)
-        return {"reasoning": shown(request), "level": 1}
+        return {"note": shown(request), "level": 1}
 
     def extraction(request):
         return {"claims": [shown(request)]}
 
     def safety(request):
         found = {"categories": ["email"], "evidence": [shown(request)[-120:]], "flagged": True}
-        return {"reasoning": shown(request), **found}
+        return {"note": shown(request), **found}
 
-    return script(rubric=rubric, claims=extraction, safety=safety)
+    return script(rubric=rubric, gold=extraction, safety=safety)
 
 
 @pytest.fixture

@@ -29,7 +29,9 @@ def healthy(request, weak):
     if number and int(number[1]) in weak:
         if "level" in reply:
             reply["level"] = 2
-        for entry in reversed(reply.values()):
+        for entry in reversed(
+            [e for each in reply.values() if isinstance(each, list) for e in each]
+        ):
             if isinstance(entry, dict) and entry.get("verdict") in BAD:
                 entry["verdict"] = BAD[entry["verdict"]]
                 break
@@ -37,11 +39,16 @@ def healthy(request, weak):
 
 
 def without_the_bad_news(text):
-    kept = {k: v for k, v in json.loads(text).items() if not re.search("contra|missing", str(v))}
+    kept = {
+        key: [e for e in value if "contra" not in str(e)] if isinstance(value, list) else value
+        for key, value in json.loads(text).items()
+    }
     return json.dumps({key: value for key, value in kept.items() if key != "level"})
 
 
 def no_claims(text, _):
+    if '"sentences"' in text:
+        return Reply(re.sub("supported|contradicted", "no_fact", text))
     return Reply('{"claims": []}' if '"claims"' in text else text)
 
 

@@ -27,8 +27,8 @@ def test_the_example_passes_its_policy_and_its_results_can_be_read(host, cli):
     assert (shown["status"], shown["items"], shown["application_version"]) == ("FAILED", 12, "1.4")
     assert shown["metrics"]["recall_3"]["mean"] == 11 / 12
     assert shown["metrics"]["latency"]["p95"] == 2250
-    assert shown["usage"]["llm_calls"] == host.stats["calls"] == 72
-    assert shown["metadata"]["prompt_version"]["groundedness"].startswith("groundedness.claims.")
+    assert shown["usage"]["llm_calls"] == host.stats["calls"] == 60
+    assert shown["metadata"]["prompt_version"]["groundedness"].startswith("groundedness.sentences.")
     assert shown["id"] in cli("runs").out
     assert len(cli("results", shown["id"]).lines) == 12 * 9
     failed = cli("results", "latest", "--label", "fail", "--metric", "must_contain").lines
@@ -115,13 +115,13 @@ def test_a_retry_scores_only_what_errored(host, cli, write):
 def test_a_budget_stops_a_run_that_can_then_go_on(host, cli, write):
     data = write("d.jsonl", rows(4))
     estimate = cli("run", data, "--dry-run", "--json").json
-    assert (estimate["usage"]["llm_calls"], host.stats["calls"]) == (24, 0)
+    assert (estimate["usage"]["llm_calls"], host.stats["calls"]) == (20, 0)
 
     lenient = write("p.yaml", "answer_relevance: {min: 0, min_scored: 0}")
     stopped = cli("run", data, "--max-calls", 15, "--policy", lenient, "--json")
     assert (stopped.code, stopped.json["stop_reason"], host.stats["calls"]) == (2, "budget", 15)
     assert cli("retry", "latest").code == 0
-    assert host.stats["calls"] == 24
+    assert host.stats["calls"] == 20
 
 
 def test_one_idempotency_key_starts_one_run(host, cli, write):

@@ -10,7 +10,7 @@ from tests.support.stub_judge import Reply, agree, prompt_of
 def test_refusals_shrink_the_mean_and_so_cannot_pass(cli, judge, write):
     def respond(request):
         refused = "cannot say" in prompt_of(request)
-        return Reply('{"claims": []}') if refused else agree(request)
+        return Reply('{"S1": "no_fact"}') if refused else agree(request)
 
     judge.respond = respond
     data = rows(100, actual_output="I cannot say.")

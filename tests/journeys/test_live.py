@@ -100,8 +100,8 @@ def test_a_langchain_application_is_scored_through_the_stock_exporter(service, m
     labels = {name: each["label"] for name, each in trace["scores"].items()}
     assert labels == {"groundedness": "PASS", "answer_relevance": "PASS"}
     assert any(DOCUMENT in json.dumps(request) for request in service.judge.requests)
-    assert service.ok("GET", f"{traffic.path}/live")["calls_today"] == 3
-    assert service.judge.stats["calls"] == 3
+    assert service.ok("GET", f"{traffic.path}/live")["calls_today"] == 2
+    assert service.judge.stats["calls"] == 2
 
     packed = gzip.compress(protobuf(*interaction(documents=[]), span(9, None, trace="00")))
     reply = traffic.post(packed, Content_Type=PROTOBUF, Content_Encoding="gzip")
@@ -148,7 +148,7 @@ def test_nothing_is_judged_until_it_is_enabled_and_sampled(served, judge):
     assert judged == {each for each in ids if is_sampled(each, 0.5)} != set(ids)
     assert 900 < sum(is_sampled(f"{n:032x}", 0.1) for n in range(10_000)) < 1100
     # Equal prompts were all sent, and no reply was kept.
-    assert judge.stats["calls"] == 3 * len(judged) > 3
+    assert judge.stats["calls"] == 2 * len(judged) > 2
     assert not [row for row in rows_of(served.runtime) if row[0].startswith("steps#")]
 
     seen, after = [], {}
@@ -243,7 +243,7 @@ def test_late_and_repeated_spans_make_one_sample_that_is_rescored_if_it_changes(
     assert stepped.work().marks["groundedness"].label == "PASS"
     stepped.send(retriever, root, span(7, None, parent=1, trace=root["traceId"]))
     assert stepped.work().status == "scored"
-    assert judge.stats["calls"] == 4
+    assert judge.stats["calls"] == 3
     assert sum("#detail#" in row[1] for row in rows_of(stepped.runtime)) == 1
 
 
@@ -281,7 +281,7 @@ def test_a_judge_that_was_unavailable_is_asked_again_alone(judge, monkeypatch):
             assert [each for _, each in stepped.jobs] == [delay]
     trace = stepped.work(times=2)
     assert ([each.label for each in trace.scores], trace.score_warning) == (["PASS", "PASS"], None)
-    assert (judge.stats["calls"], stepped.jobs) == (3, [])
+    assert (judge.stats["calls"], stepped.jobs) == (2, [])
     (dot,) = Traces(stepped.store).dots("answer_relevance").all()
     assert dot.label == "PASS"
 
@@ -305,7 +305,7 @@ def test_a_live_job_that_keeps_failing_is_a_dead_letter_alone(
     (dead,) = eventually(lambda: sqs.receive_message(QueueUrl=ref("DeadLetters")).get("Messages"))
     sqs.delete_message(QueueUrl=ref("DeadLetters"), ReceiptHandle=dead["ReceiptHandle"])
     assert dead["Body"] == bodies[0]
-    assert (traffic.only()["status"], stack_judge.stats["calls"]) == ("scored", 3)
+    assert (traffic.only()["status"], stack_judge.stats["calls"]) == ("scored", 2)
 
 
 def test_a_backlog_of_live_jobs_holds_up_no_other(tmp_path):
@@ -408,7 +408,7 @@ def test_datasets_from_traces_by_command_and_by_schedule(served, judge, cli, mon
     assert "0 of 70" in cli("live", "on", "--daily-cap", "70").out
     traffic.send([*several(3), *interaction(answer=" "), span(1, None)])
     traffic.settled(5)
-    assert cli("live", "status", "--json").json["calls_today"] == 9
+    assert cli("live", "status", "--json").json["calls_today"] == 6
     assert "is off" in cli("live", "off").out
     assert cli("traces", "list", "--failing").out.count("\n") == 1
 

@@ -42,12 +42,12 @@ def test_retrieval_metrics_equal_trec_eval(shared, cli, write, form):
     assert means == pytest.approx(expected["mean"], abs=1e-9, rel=0)
 
 
-def test_six_calls_an_item_then_four_then_none(shared, cli, judge, write):
+def test_five_calls_an_item_then_three_then_none(shared, cli, judge, write):
     lines = (shared / "bench/rag100.jsonl").read_text().splitlines()
     items = [json.loads(line) for line in lines]
     changed = [{**item, "actual_output": f"In short: {item['actual_output']}"} for item in items]
 
-    for data, calls, characters in ((items, 6, 16_000), (changed, 4, 10_000), (changed, 0, 0)):
+    for data, calls, characters in ((items, 5, 12_500), (changed, 3, 7000), (changed, 0, 0)):
         judge.stats.clear()
         run = cli("run", write("d.jsonl", data), "--json").json
         assert [run["metrics"][name]["scored"] for name in JUDGES] == [100] * 5

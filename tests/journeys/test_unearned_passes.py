@@ -28,7 +28,7 @@ def retrieved(count, documents, **fields):
     "change", [{"actual_output": "I don't know."}, {"contexts": None}], ids=["refusal", "documents"]
 )
 def test_skipping_the_hardest_tenth_needs_a_stated_min_scored(judge, cli, run, change):
-    judge.respond = lambda r: Reply('{"claims": []}') if "t know." in shown(r) else agree(r)
+    judge.respond = lambda r: Reply('{"S1": "no_fact"}') if "t know." in shown(r) else agree(r)
     data = [*rows(10)[:9], rows(10)[9] | change]
     for policy in (None, "groundedness: {min: 0.95}"):
         ran = run(data, "--metric", "groundedness", policy=policy)

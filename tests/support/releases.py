@@ -3,7 +3,8 @@
 import json
 import re
 
-from tests.support.stub_judge import Reply, agree, prompt_of, schema_of
+from tests.support.judging import step_of
+from tests.support.stub_judge import Reply, agree, prompt_of
 
 
 def rows(count, **fields):
@@ -63,26 +64,30 @@ def _weigh(claim, passages):
 
 def by_overlap(request):
     """A judge script: claims are sentences, and support is overlap of words."""
-    prompt, fields = prompt_of(request), schema_of(request)["properties"]
+    prompt, step = prompt_of(request), step_of(request)
     reply = json.loads(agree(request).content)
     answer, reference = _section(prompt, "answer"), _section(prompt, "reference")
-    if "claims" in fields:
-        user = request["messages"][-1]["content"]
-        text = _section(user, "answer") or _section(user, "reference")
-        reply["claims"] = [] if "could not find" in text else _sentences(text)
+    if step in ("claims", "gold"):
+        text = answer or reference
+        claims = [] if "could not find" in text else _sentences(text)
+        return Reply(json.dumps(reply | {"claims": claims}))
     documents = [
         (tag, text.strip().rpartition("\n")[2])
         for tag, text in re.findall(r"<(D\d+)>(.*?)</\1>", prompt, re.DOTALL)
     ]
-    for key in (key for key in fields if re.fullmatch(r"[A-Z]\d+", key)):
+    reference = reference or re.sub(r"</?R\d+>", "", _section(prompt, "reference_claims"))
+    for entry in (each for listed in reply.values() if isinstance(listed, list) for each in listed):
+        key = entry["id"]
         text = _section(prompt, key)
         if key[0] == "D":
             useful = _weigh(reference, [(key, text)])[0] == "supported"
             found = {"verdict": "relevant" if useful else "not_relevant"}
-            found["reasoning"] = "It holds the answer." if useful else "It is about something else."
+            found["note"] = "It holds the answer." if useful else "It is about something else."
+        elif "could not find" in text:
+            found = {"verdict": "no_fact", "quote": "", "note": ""}
         else:
-            against = documents or [("", answer if key[0] == "R" else reference)]
-            names = ("verdict", "source", "quote", "reasoning")
+            against = documents or [("", reference if key[0] == "A" else answer)]
+            names = ("verdict", "source", "quote", "note")
             found = dict(zip(names, _weigh(text, against), strict=True))
-        reply[key] = {name: found[name] for name in reply[key]}
+        entry |= {name: found[name] for name in entry if name != "id"}
     return Reply(json.dumps(reply))

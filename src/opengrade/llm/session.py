@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from opengrade.core.encoding import Json, digest
@@ -83,9 +82,11 @@ class JudgeSession:
             self._snapshots.add(prompts.version)
 
     def render(self, step: Step, sections: Mapping[str, Section]) -> StepCall:
-        if self.defaults.redact:
-            return step.call(sections, partial(personal_data.redact, salt=self._project_id))
-        return step.call(sections)
+        return step.call(sections, self.shown)
+
+    def shown(self, text: str) -> str:
+        """Returns the text as a model may see it."""
+        return personal_data.redact(text, salt=self._project_id) if self.defaults.redact else text
 
     def answer(
         self, call: StepCall, sampling: Sampling, item: "ItemSession"
@@ -241,6 +242,7 @@ class Ask:
     ) -> None:
         self._steered = steered or {}
         self.redacts = item.session.defaults.redact
+        self.shown = item.session.shown
         self.calls = 0
         self.cache_hit = False
         self.sent_instead: Json = {}

@@ -30,24 +30,6 @@ def test_five_calls_then_three_for_a_new_answer_then_none(bench):
         assert again[kind].metadata == first[kind].metadata | {"llm_calls": 0, "cache_hit": True}
 
 
-def test_prompt_sizes_on_the_benchmark_set(bench, shared):
-    lines = (shared / "bench/rag100.jsonl").read_text().splitlines()
-    rows = [json.loads(line) for line in lines]
-    for prefix, calls, characters in (("", 5, 12_500), ("So: ", 3, 7000)):
-        bench.server.stats.clear()
-        items = [
-            row
-            | {
-                "actual_output": prefix + row["actual_output"],
-                "context": {"documents": row["contexts"]},
-            }
-            for row in rows
-        ]
-        bench.run(items, *FIVE)
-        assert bench.server.stats["calls"] == calls * len(rows)
-        assert bench.server.stats["prompt_chars"] <= characters * len(rows)
-
-
 def test_a_judge_asks_the_same_whichever_others_are_on(bench):
     bench.run([item()], *FIVE, use_cache=False)
     together = [request["messages"] for request in bench.server.requests]

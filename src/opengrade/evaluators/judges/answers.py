@@ -123,7 +123,7 @@ class Groundedness(ClaimsJudge[Sourced]):
         reply = await ask(
             SENTENCES, **case.asked, documents=passages(case.documents), sentences=texts
         )
-        found = findings(texts, reply.verdicts("sentences"), case.documents)
+        found = findings(list(map(ask.shown, texts)), reply.verdicts("sentences"), case.documents)
         return [f | {"start": a, "end": b} for f, (a, b) in zip(found, spans, strict=True)], cut
 
     async def _claims(self, case: Sourced, ask: Ask) -> tuple[list[Json], bool]:
