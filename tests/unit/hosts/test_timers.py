@@ -8,7 +8,7 @@ import pytest
 from opengrade.core.errors import InputError
 from opengrade.datasets import read_records
 from opengrade.gate.policy import Rule
-from opengrade.hosts.local.queue import TableScheduler
+from opengrade.hosts.local.timers import TableScheduler
 from opengrade.hosts.local.wiring import laptop
 from opengrade.hosts.settings import load_settings
 from opengrade.projects import datasets, experiments
@@ -74,7 +74,7 @@ def test_the_first_releases_default_allowance_is_not_applied(host, stated, least
     assert schedule.min_scored_stated
     schedule.policy = {"mrr": Rule(min=0.5, min_scored=0.9), "latency": Rule(min_scored=0.9)}
     schedule.min_scored_stated = stated
-    schedules.schedule_records(store).put(schedule.id, schedule)
+    schedules.SCHEDULES.of(store).put(schedule.id, schedule)
     schedules.fire(store, schedule_id=schedule.id, due="now")
     (run,) = RUNS.of(store).all()
     assert [rule.min_scored for rule in run.terms.policy.values()] == [least, 0.9]

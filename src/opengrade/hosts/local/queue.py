@@ -1,20 +1,18 @@
-"""A server's jobs and timers, kept in the table so that they survive a restart."""
+"""A server's jobs, kept in the table so that they survive a restart."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from opengrade.core.cadence import Cadence
 from opengrade.core.encoding import from_json, to_json
 from opengrade.core.errors import outline
 from opengrade.core.identity import new_id
-from opengrade.core.ports import Job, Launcher, Row, Table, scan
+from opengrade.core.ports import Job, Row, Table
 from opengrade.core.threads import Background
 
 # Live scoring has a lane of its own, so that its backlog holds up no import or deletion.
@@ -25,9 +23,6 @@ RETRY_SECONDS = (5, 30, 120)
 DEAD_SECONDS = 14 * 86400
 
 logger = logging.getLogger(__name__)
-
-TIMERS = "timers"
-TICK_SECONDS = 5
 
 
 class TableQueue(Background):
@@ -93,38 +88,3 @@ class TableQueue(Background):
             else:
                 self._table.put(Row(DEAD, row.sort, row.body, 1, int(time.time()) + DEAD_SECONDS))
         self._table.delete(row.partition, [row.sort])
-
-
-class TableScheduler(Background):
-    """Timers fire while it is entered. One that came due meanwhile fires once, on entry."""
-
-    def __init__(self, table: Table, launcher: Launcher) -> None:
-        self._table = table
-        self._launcher = launcher
-        super().__init__()
-
-    def create(self, name: str, cadence: Cadence, job: Job) -> None:
-        timer = {"cadence": cadence, "job": job, "due": cadence.after(datetime.now(UTC))}
-        self._table.put(Row(TIMERS, name, to_json(timer)))
-
-    def delete(self, name: str) -> None:
-        self._table.delete(TIMERS, [name])
-
-    def tick(self, now: datetime) -> None:
-        for row in scan(self._table, TIMERS):
-            timer = from_json(row.body)
-            if timer["due"] is None or datetime.fromisoformat(timer["due"]) > now:
-                continue
-            # Submit first: a crash then repeats the job, under the same `due`, and loses none.
-            name, arguments = timer["job"]
-            self._launcher.submit(Job(name, arguments | {"due": timer["due"]}))
-            timer["due"] = Cadence(**timer["cadence"]).after(now)
-            self._table.put(row._replace(body=to_json(timer), version=row.version + 1))
-
-    def _watch(self) -> None:
-        while not self._closed.is_set():
-            try:
-                self.tick(datetime.now(UTC))
-            except Exception:
-                logger.exception("Schedules could not be checked; trying again shortly")
-            self._closed.wait(TICK_SECONDS)

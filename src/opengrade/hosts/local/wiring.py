@@ -52,7 +52,8 @@ def local_runtime() -> Runtime:
 @contextmanager
 def server(settings: Settings) -> Iterator[Server]:
     """The laptop, with a worker for jobs, timers for schedules, and uploads."""
-    from opengrade.hosts.local.queue import TableQueue, TableScheduler
+    from opengrade.hosts.local.queue import TableQueue
+    from opengrade.hosts.local.timers import TableScheduler
 
     base = laptop(settings, server=True).runtime
     locks, admin = settings.opengrade_home.absolute() / "locks", settings.opengrade_admin_token
