@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from opengrade.sdk.evaluating import evaluate as evaluate
     from opengrade.sdk.evaluating import evaluate_retrieval as evaluate_retrieval
     from opengrade.sdk.evaluation import Evaluation as Evaluation
+    from opengrade.sdk.generating import generate as generate
     from opengrade.sdk.llm_judge import LlmJudge as LlmJudge
     from opengrade.sdk.stored import delete_dataset as delete_dataset
     from opengrade.sdk.stored import download_dataset as download_dataset
@@ -33,6 +34,7 @@ else:
         "sdk.code_metrics": "metric",
         "sdk.evaluating": "aevaluate aevaluate_retrieval evaluate evaluate_retrieval",
         "sdk.evaluation": "Evaluation",
+        "sdk.generating": "generate",
         "sdk.llm_judge": "LlmJudge",
         "sdk.stored": "delete_dataset download_dataset list_baselines "
         "list_datasets set_baseline unset_baseline",

@@ -11,6 +11,7 @@ import typer
 
 from opengrade.cli import datasets, inspecting, judge, live, reviewing, schedules, scoring, serving
 from opengrade.cli.datasets import convert, init, inspect
+from opengrade.cli.generating import generate
 from opengrade.cli.report_files import ReportFiles
 from opengrade.cli.reviewing import baselines
 from opengrade.cli.serving import sandbox
@@ -29,7 +30,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    init,
+    *(init, generate),
     *(scoring.run, scoring.retry, scoring.cancel),
     *(reviewing.compare, reviewing.gate, reviewing.report, reviewing.export),
     *(inspecting.runs, inspecting.show, inspecting.results, inspecting.delete),

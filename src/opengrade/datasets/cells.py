@@ -22,6 +22,8 @@ Read = Callable[[Any], Any]
 _YES = ("true", "yes", "y", "t", "1", "1.0", "wahr", "vrai", "vero", "verdadero")
 _NO = ("false", "no", "n", "f", "0", "0.0", "falsch", "faux", "falso")
 _FLAGS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+# Ragas numbers the passages of a question that needs several.
+_HOP = re.compile(r"\A<\d+-hop>\s*")
 _BETWEEN_IDS = re.compile(r"\s*[,;|\n]\s*")
 _BETWEEN_PHRASES = re.compile(r"[;|\n]|(?<!\d),|,(?!\d)")
 _LIST_FIX = f"write a JSON list, or pass --list-separator with the separator or {NO_SEPARATOR}"
@@ -73,6 +75,7 @@ class Cells:
             "search_query": _words,
             "history": history,
             "expected_doc_ids": self._ids,
+            "expected_passages": self._passages,
             "must_contain": self._phrases,
             "any_reference": _flag,
             "answerable": _flag,
@@ -112,6 +115,10 @@ class Cells:
         elif not isinstance(value, list):
             value = [value]
         return list(map(id_text, value))
+
+    def _passages(self, value: Any) -> list[str] | None:
+        found = documents(value, self._options.document_separator) or ()
+        return [_HOP.sub("", each["text"]) for each in found if each.get("text")] or None
 
     def _phrases(self, value: Any) -> list[str] | None:
         if isinstance(value, str):

@@ -87,6 +87,7 @@ FIELDS: dict[str, Field] = {
         "metadata",
         "reference_context_ids expected_doc_id expected_document_ids relevant_doc_ids gold_doc_ids",
     ),
+    "expected_passages": Field("metadata", "reference_contexts gold_passages"),
     "must_contain": Field("metadata", ""),
     "any_reference": Field("metadata", ""),
     "answerable": Field("metadata", "is_answerable"),

@@ -8,11 +8,12 @@ from opengrade.gate.columns import FAILING, NO_ANSWER, NO_DOCUMENTS, SCORED, SHO
 from opengrade.gate.comparison import Cause
 
 # Whether the documents held the answer. The best evidence comes first.
-_FOUND = ("context_recall", "recall_at_k", "hit_at_k")
-_RANKING = frozenset({"context_precision", "precision_at_k", "mrr", "ndcg"})
+_FOUND = ("context_recall", "passage_recall", "recall_at_k", "hit_at_k")
+_RANKING = frozenset({"context_precision", "context_relevance", "precision_at_k", "mrr", "ndcg"})
 _RETRIEVAL = frozenset({*_FOUND, *_RANKING, Cause.IDS_DIFFER})
 _ANSWER = frozenset(
     {"correctness", "must_contain", "answer_relevance", "refusal", "exact_match", "contains"}
+    | {"token_f1", "numeric_match", "similarity"}
 )
 
 

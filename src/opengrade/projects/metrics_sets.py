@@ -129,6 +129,14 @@ def get_default_metrics_set(project: Workspace) -> MetricsSet:
     return METRICS_SETS.of(project).get(chosen) if chosen else ensure_default_metrics_set(project)
 
 
+def current_default_set(project: Workspace) -> MetricsSet:
+    """Returns the default set. One that nobody has edited gains this release's new kinds."""
+    found = get_default_metrics_set(project)
+    unedited = (found.id, found.version) == (SEEDED_SET, 1)
+    lacking = {seed.kind for seed in seed_entries()} - {entry.kind for entry in found.metrics}
+    return ensure_default_metrics_set(project) if unedited and lacking else found
+
+
 def choose_default_metrics_set(project: Workspace, request: DefaultChoice) -> ProjectRecord:
     set_id = request.metrics_set_id
     METRICS_SETS.of(project).get(set_id)

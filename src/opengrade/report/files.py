@@ -3,12 +3,16 @@
 import gzip
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Literal
 
 from opengrade.core.errors import ConflictError, InputError
+from opengrade.core.item import Item
 from opengrade.core.records import every
+from opengrade.datasets.export import FORMATS, write_dataset
 from opengrade.gate.groups import likely_keys
 from opengrade.project import Project
 from opengrade.runs.results import ItemDetail
@@ -108,3 +112,18 @@ def _before(project: Project, review: RunReport) -> dict[str, ItemDetail]:
     places = {flip.position: flip.baseline_position for flip in flips}
     wanted = islice(places.items(), BASELINE_ANSWERS)
     return {here: project.get_item(review.baseline.id, there) for here, there in wanted}
+
+
+def check_dataset_path(path: Path) -> None:
+    if path.suffix[1:].lower() not in FORMATS:
+        raise InputError(f"{path}: the name must end in .{', .'.join(FORMATS)}")
+    check_writable(path)
+
+
+def save_dataset(path: Path, items: Iterable[Item]) -> None:
+    """Writes JSONL, CSV or XLSX, by the path's ending."""
+    check_dataset_path(path)
+    with TemporaryFile() as draft:
+        write_dataset(items, draft, path.suffix[1:].lower())
+        draft.seek(0)
+        write(path, iter(partial(draft.read, 1 << 20), b""))

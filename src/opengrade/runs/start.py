@@ -33,7 +33,7 @@ from opengrade.projects.metrics_sets import (
     MetricsSet,
     NewMetricsSet,
     create_metrics_set,
-    get_default_metrics_set,
+    current_default_set,
     named_set,
 )
 from opengrade.runs.baselines import NOT_NEWEST, choose_baseline
@@ -45,7 +45,7 @@ from opengrade.shipped import __version__
 # The rest of a record is for the summary and the gate, without which a run could never end.
 MAX_START_BYTES = 170_000
 
-_GOLD = ("expected_output", "expected_doc_ids")
+_GOLD = ("expected_output", "expected_doc_ids", "expected_passages")
 _REFUSED = ("expected_output", REPLACED, "documents")
 
 
@@ -256,7 +256,7 @@ def select_metrics(
                 experiment
                 and named_set(project, experiment.metrics_set_id, experiment.metrics_set_version)
             )
-            or get_default_metrics_set(project)
+            or current_default_set(project)
         )
         entries = stored.metrics
     resolved = resolve(entries, project.runtime.judge, EVALUATORS.of(project).get)

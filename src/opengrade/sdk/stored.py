@@ -1,17 +1,14 @@
 """The baselines and datasets that a project has stored."""
 
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import cast
 
-from opengrade.core.errors import InputError, NotFoundError, validating
+from opengrade.core.errors import NotFoundError, validating
 from opengrade.core.item import Item
 from opengrade.core.records import every
-from opengrade.datasets.export import FORMATS, write_dataset
 from opengrade.project import Project
 from opengrade.projects.datasets import DatasetVersion
-from opengrade.report.files import check_writable, write
+from opengrade.report.files import save_dataset
 from opengrade.runs.baselines import NewBaseline
 from opengrade.runs.run import AcceptedBaseline
 from opengrade.sdk.connect import connect
@@ -47,17 +44,10 @@ def list_datasets() -> list[DatasetVersion]:
 
 def download_dataset(dataset: str, path: File, *, version: int | None = None) -> None:
     """Writes the dataset of this name or id as JSONL, CSV or XLSX, by the path's ending."""
-    form = Path(path).suffix[1:].lower()
-    if form not in FORMATS:
-        raise InputError(f"{path}: the name must end in .{', .'.join(FORMATS)}")
-    check_writable(Path(path))
     project = connect()
     found = dataset_named(project, dataset)
     items = every(project.list_dataset_items, found.id, version or found.version, limit=10_000)
-    with TemporaryFile() as draft:
-        write_dataset((cast(Item, item) for item in items), draft, form)
-        draft.seek(0)
-        write(Path(path), iter(partial(draft.read, 1 << 20), b""))
+    save_dataset(Path(path), (cast(Item, item) for item in items))
 
 
 def delete_dataset(dataset: str, *, cascade: bool = False) -> None:

@@ -6,10 +6,12 @@ from opengrade.evaluators.base import Check
 from opengrade.evaluators.checks.operations import Cost, Latency, TokenUsage, ToolCallSuccess
 from opengrade.evaluators.checks.retrieval import HitAtK, Mrr, Ndcg, PrecisionAtK, RecallAtK
 from opengrade.evaluators.checks.schema import JsonSchema
+from opengrade.evaluators.checks.short_answers import NumericMatch, TokenF1
 from opengrade.evaluators.checks.text import Contains, ExactMatch, MaxLength, MustContain, Regex
 
 CHECKS: tuple[type[Check[Any]], ...] = (
     *(ExactMatch, Contains, MustContain, Regex, JsonSchema, MaxLength),
+    *(TokenF1, NumericMatch),
     *(HitAtK, RecallAtK, Mrr, PrecisionAtK, Ndcg),
     *(Latency, TokenUsage, Cost, ToolCallSuccess),
 )

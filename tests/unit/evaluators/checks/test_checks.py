@@ -43,6 +43,8 @@ CONFORMANCE = {
         answer("a", must_contain=[""]),
         {"k": 1},
     ),
+    "token_f1": ({}, answer("The Nile!", "nile"), answer("Po", "Nile"), answer("a"), {"k": 1}),
+    "numeric_match": ({}, answer("7.0 d", 7), answer("17", 7), answer("7", "many"), {"pick": 1}),
     "regex": ({"pattern": r"^\d+$"}, answer(" 12\n"), answer("1a"), {}, {"pattern": "("}),
     "json_schema": (OBJECT, answer('{"a": 1}'), answer({"b": 1}), {}, {"schema": {"type": 1}}),
     "max_length": ({"max_chars": 5}, answer("hello"), answer("hello!"), {}, {}),

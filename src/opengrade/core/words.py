@@ -1,0 +1,40 @@
+"""Text as words, in scripts with spaces and without."""
+
+import re
+from unicodedata import category, normalize
+
+# Thai, Lao, Myanmar, Khmer, kana and Han. Each of their characters counts as a word.
+UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff"
+    "\U00020000-\U000323af"
+)
+_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
+
+
+class _Blanks(dict[int, int]):
+    """A table for `translate`. It keeps marks, which spell vowels in many scripts."""
+
+    def __missing__(self, code: int) -> int:
+        self[code] = code if category(chr(code))[0] in "LMN" else ord(" ")
+        return self[code]
+
+
+_BLANKS = _Blanks()
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def words(text: str) -> list[str]:
+    """Returns the words without their case, and without punctuation or markup."""
+    return split_words(_spaced(text))
+
+
+def letters(text: str) -> str:
+    """Returns the words run together, so that line breaks and hyphenation make no difference."""
+    return _spaced(text).replace(" ", "")
+
+
+def _spaced(text: str) -> str:
+    return normalize("NFKC", text).casefold().translate(_BLANKS)

@@ -1,0 +1,118 @@
+"""Reads documents as text: Markdown, plain text, HTML, PDF, and files of chunks."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from opengrade.core.encoding import clean_text
+from opengrade.core.errors import InputError
+from opengrade.datasets import ReadOptions
+from opengrade.datasets.documents import documents
+from opengrade.datasets.fields import field_named
+from opengrade.datasets.formats import open_rows
+from opengrade.datasets.problems import CellError, Problems
+
+# Of a file that is read whole. Files of chunks are streamed.
+MAX_FILE_BYTES = 50_000_000
+_BLOCKS = "p div li tr dt dd br pre table section article blockquote h1 h2 h3 h4 h5 h6 title"
+
+# Each text comes with its own id, if it has one beside its file's name.
+Texts = Iterator[tuple[str | None, str]]
+
+
+def files_in(
+    paths: Iterable[Path], unread: Callable[[str, str], None]
+) -> Iterator[tuple[str, Path]]:
+    """Yields each file with its name, in one order everywhere. Hidden entries are left out."""
+    paths = list(paths)
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+    for path in paths:
+        if not path.is_dir():
+            yield path.as_posix() if len(paths) > 1 else path.name, path
+            continue
+        walk = os.walk(path, onerror=lambda error: unread(str(error.filename), str(error.strerror)))
+        for folder, folders, names in walk:
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            links = [name for name in folders if Path(folder, name).is_symlink()]
+            for file in (Path(folder, name) for name in sorted(names + links) if name[0] != "."):
+                yield (file if len(paths) > 1 else file.relative_to(path)).as_posix(), file
+
+
+def texts_of(path: Path, encoding: str | None) -> Texts:
+    """Raises `InputError` with the reason why the file cannot be read."""
+    read = _READERS.get(path.suffix.lower())
+    if not path.is_file():
+        raise InputError("it is not a plain file; name a linked folder as a path of its own")
+    if read is None:
+        raise InputError("it is not Markdown, text, HTML, PDF or a file of chunks")
+    try:
+        if read is not _chunks and path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"it is over {MAX_FILE_BYTES:,} bytes; split it")
+        for own_id, text in read(path, encoding):
+            yield own_id, clean_text(text)
+    except UnicodeError:
+        raise InputError(f"it is not {encoding or 'UTF-8'} text; pass --encoding") from None
+    except OSError as problem:
+        raise InputError(str(problem.strerror)) from None
+
+
+def _plain(path: Path, encoding: str | None) -> Texts:
+    text = path.read_text(encoding or "utf-8-sig")
+    if "\x00" in text:
+        raise UnicodeError
+    yield None, text
+
+
+def _html(path: Path, encoding: str | None) -> Texts:
+    from bs4 import BeautifulSoup
+
+    page = BeautifulSoup(path.read_bytes(), "html.parser", from_encoding=encoding)
+    for element in page(["script", "style", "template", "noscript", "nav", "footer"]):
+        element.extract()
+    for element in page(_BLOCKS.split()):
+        element.insert_before("\n\n")
+        element.insert_after("\n\n")
+    for element in page(["td", "th"]):
+        element.insert_after(" ")
+    yield None, page.get_text()
+
+
+def _pdf(path: Path, encoding: str | None) -> Texts:
+    if not find_spec("pypdf"):
+        raise InputError("PDFs need an extra; in a clone: pip install '.[pdf]'")
+    from pypdf import PdfReader
+
+    logging.getLogger("pypdf").setLevel(logging.ERROR)
+    try:
+        text = "\n\n".join(page.extract_text() for page in PdfReader(path).pages)
+    except Exception as problem:  # A damaged file may raise anything.
+        raise InputError(f"it is a damaged or protected PDF ({type(problem).__name__})") from None
+    yield None, text
+
+
+def _chunks(path: Path, encoding: str | None) -> Texts:
+    problems = Problems(path.name)
+    with open_rows(path, ReadOptions(encoding=encoding), problems) as rows:
+        for number, row in rows.numbered:
+            if "input" in map(field_named, row):
+                raise InputError("it holds questions, so it is a dataset and not a document")
+            try:
+                [chunk] = documents([row], None) or [{}]
+            except CellError as problem:
+                raise InputError(f"row {number}: {problem}") from None
+            if isinstance(text := chunk.get("text"), str):
+                yield chunk.get("id"), text
+    if problems.found:
+        raise problems.error()
+
+
+_READERS: dict[str, Callable[[Path, str | None], Texts]] = {
+    **dict.fromkeys((".md", ".markdown", ".mdx", ".rst", ".adoc", ".txt", ".text"), _plain),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet"), _chunks),
+    ".pdf": _pdf,
+}
