@@ -7,7 +7,6 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
 
-import msgspec
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from pydantic import BaseModel
@@ -86,10 +85,7 @@ def _response(route: Route, value: Any, wanted: str) -> Response[Any]:
         return value
     if value is None:
         return Response(route.status, None, "")
-    if isinstance(value, BaseModel):  # A page may hold msgspec's structs.
-        body = value.model_dump_json(fallback=msgspec.to_builtins).encode()
-    else:
-        body = to_json(value)
+    body = value.model_dump_json().encode() if isinstance(value, BaseModel) else to_json(value)
     start = re.fullmatch(r"bytes=([0-9]{1,10})-", wanted) if route.method == "GET" else None
     if start and len(body) > max(PART_BYTES, int(start[1])):
         return _part(body, int(start[1]))

@@ -41,6 +41,7 @@ _NUMBER = re.compile(
       (?P<digits>(?:\d{1,3}(?:[ \u00a0\u202f]\d{3}(?!\d))+ | (?:(?<![\w.])\.)?\d+) (?:[.,]\d+)*)""",
     re.VERBOSE,
 )
+_DIGIT = re.compile(r"\d")
 _DECIMALS = re.compile(r"(\d*|[\d,]*(?=\.))([.,])(\d+)")
 
 
@@ -57,8 +58,9 @@ def _fenced(number: re.Match[str]) -> str:
 
 def _holds(text: str, wanted: str) -> bool:
     """Numbers match whole and by value, so neither 17 nor -7 holds 7, and 7.00 does."""
-    fenced, numbers = _NUMBER.subn(_fenced, wanted)
-    return fenced in _NUMBER.sub(_fenced, text) if numbers else wanted in text
+    if not _DIGIT.search(wanted):
+        return wanted in text
+    return _NUMBER.sub(_fenced, wanted) in _NUMBER.sub(_fenced, text)
 
 
 class ExactMatch(Check[Values]):
