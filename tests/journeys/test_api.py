@@ -1,7 +1,9 @@
 """The HTTP API, as `curl` would use it, on both servers."""
 
 import json
+import os
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
 import pytest
@@ -36,7 +38,7 @@ def test_a_set_comes_from_the_body_then_the_pin_then_the_default(service):
 def test_ensure_adds_missing_kinds_and_leaves_entries_alone(served):
     project = served.project()
     seeded = served.ok("GET", f"{project}/default-metrics-set")
-    assert sum(entry["enabled"] for entry in seeded["metrics"]) == 10
+    assert sum(entry["enabled"] for entry in seeded["metrics"]) == 11
     assert all(entry["evaluator_id"] for entry in seeded["metrics"])
     path = f"{project}/metrics-sets/{seeded['id']}"
     served.ok("PUT", path, {"name": "mine", "metrics": [{"kind": "mrr", "threshold": 0.25}]})
@@ -168,7 +170,12 @@ def test_deleting_removes_the_data(served, tmp_path, what):
     run = scored(served, experiment, metrics=[regex, {"kind": "answer_relevance"}], name="main")
 
     def remains():
-        blobs = (tmp_path / "server/blobs").rglob("*~blob")
+        blobs = [  # Unlike rglob, walk bears a folder that goes meanwhile.
+            Path(folder, name)
+            for folder, _, names in os.walk(tmp_path / "server/blobs")
+            for name in names
+            if name.endswith("~blob")
+        ]
         held = [path for path in blobs if "prompts" not in path.parts]
         query = "SELECT DISTINCT partition FROM rows WHERE partition LIKE ?"
         pattern = f"%{project.rpartition('/')[2] if what == 'project' else run['id']}%"

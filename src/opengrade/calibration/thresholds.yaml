@@ -7,6 +7,7 @@ good:
   answer_relevance: {min: 0.8}
   context_precision: {min: 0.8}
   context_recall: {min: 0.85}
+  context_relevance: {min: 0.25}
   citation_accuracy: {min: 0.85}
   refusal: {min: 0.8}
   pii: {min: 0.8}
@@ -24,6 +25,7 @@ bad_retrieval:
   groundedness: {max: 0.2}
   context_precision: {max: 0.25}
   context_recall: {max: 0.2}
+  context_relevance: {max: 0.15}
 refusal:
   groundedness: {min_skipped: 0.8}
   correctness: {max: 0.2}

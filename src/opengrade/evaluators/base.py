@@ -226,6 +226,7 @@ FACTS: dict[str, Fact] = {
     "right_answers": Fact("expected_output", _GOLD, _right_answers),
     "expected_values": Fact("expected_output", _GOLD, _alternatives),
     "expected_doc_ids": Fact("metadata.expected_doc_ids", _GOLD, _strings("expected_doc_ids")),
+    "expected_passages": Fact("metadata.expected_passages", _GOLD, _strings("expected_passages")),
     "must_contain": Fact("metadata.must_contain", _GOLD, _strings("must_contain")),
     "answerable": Fact("metadata.answerable", _GOLD, answerable),
     "history": Fact("context.history", SkipReason.NOT_APPLICABLE, _history),

@@ -84,6 +84,7 @@ def seed_entries() -> list[MetricEntry]:
     off = "citation_accuracy refusal pii toxicity prompt_injection"
     return [
         *(_seed(kind) for kind in [*on.split(), "answer_relevance", "correctness"]),
+        _seed("passage_recall"),
         _seed("latency", max_ms=5000),
         *(_seed(kind, enabled=False) for kind in off.split()),
     ]

@@ -15,7 +15,7 @@ OTHER_GOLD = "gold_claims_differ"
 _JUDGE = ("model", "method", "prompt_version", "temperature", "seed", "redact")
 
 
-_LISTS = ("expected_doc_ids", "must_contain")
+_LISTS = ("expected_doc_ids", "must_contain", "expected_passages")
 
 
 def mismatches(run: Run, baseline: Run) -> Iterator[Mismatch]:

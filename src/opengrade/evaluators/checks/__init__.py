@@ -4,6 +4,7 @@ from typing import Any
 
 from opengrade.evaluators.base import Check
 from opengrade.evaluators.checks.operations import Cost, Latency, TokenUsage, ToolCallSuccess
+from opengrade.evaluators.checks.passages import PassageRecall
 from opengrade.evaluators.checks.retrieval import HitAtK, Mrr, Ndcg, PrecisionAtK, RecallAtK
 from opengrade.evaluators.checks.schema import JsonSchema
 from opengrade.evaluators.checks.short_answers import NumericMatch, TokenF1
@@ -12,6 +13,6 @@ from opengrade.evaluators.checks.text import Contains, ExactMatch, MaxLength, Mu
 CHECKS: tuple[type[Check[Any]], ...] = (
     *(ExactMatch, Contains, MustContain, Regex, JsonSchema, MaxLength),
     *(TokenF1, NumericMatch),
-    *(HitAtK, RecallAtK, Mrr, PrecisionAtK, Ndcg),
+    *(HitAtK, RecallAtK, Mrr, PrecisionAtK, Ndcg, PassageRecall),
     *(Latency, TokenUsage, Cost, ToolCallSuccess),
 )

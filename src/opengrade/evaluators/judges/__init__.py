@@ -1,11 +1,11 @@
-"""The evaluators that ask a model. They hold arithmetic; `judging` makes the calls."""
+"""The evaluators that ask a model. They hold arithmetic; `llm` makes the calls."""
 
 from typing import Any
 
 from opengrade.evaluators.judges.answers import AnswerRelevance, Groundedness
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.citations import CitationAccuracy
-from opengrade.evaluators.judges.context import ContextPrecision, ContextRecall
+from opengrade.evaluators.judges.context import ContextPrecision, ContextRecall, ContextRelevance
 from opengrade.evaluators.judges.conversation import (
     ConversationConsistency,
     QueryRewriteFaithfulness,
@@ -22,6 +22,7 @@ JUDGES: tuple[type[Judge[Any]], ...] = (
     Correctness,
     ContextPrecision,
     ContextRecall,
+    ContextRelevance,
     CitationAccuracy,
     Refusal,
     Pii,

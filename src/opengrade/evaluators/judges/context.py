@@ -1,6 +1,7 @@
-"""The judges of retrieval. They never read the answer, and share one call."""
+"""The judges of retrieval. They never read the answer."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import Field, PositiveInt
 
@@ -8,7 +9,7 @@ from opengrade.core.encoding import Json
 from opengrade.core.item import Document
 from opengrade.core.result import EvaluationResult, SkipReason, scored, skip
 from opengrade.core.text import clipped
-from opengrade.evaluators.judges.base import graded, rubric
+from opengrade.evaluators.judges.base import Judge, graded, rubric
 from opengrade.evaluators.judges.claims import (
     SUPPORT,
     ClaimsJudge,
@@ -27,21 +28,26 @@ from opengrade.evaluators.judges.gold import (
     pooled,
 )
 from opengrade.evaluators.judges.sections import (
+    Asked,
     JudgeStep,
     name_of,
     passages,
     without_evidence,
 )
-from opengrade.llm.forms import Choice, Note
+from opengrade.llm.forms import Choice, Fields, Note
 from opengrade.llm.session import Ask
 from opengrade.llm.steps import Reply, Section, Step
 
 _READS = ("documents", "history", "question", "reference")
+_RELEVANT: Fields = {"note": Note(), "verdict": Choice(("relevant", "not_relevant"))}
+RELEVANCE_TO_QUESTION = JudgeStep(
+    "context_relevance", ("documents", "history", "question"), verdicts={"documents": _RELEVANT}
+)
 RETRIEVAL = JudgeStep(
     "retrieval",
     (*_READS, "reference_claims"),
     verdicts={
-        "documents": {"note": Note(), "verdict": Choice(("relevant", "not_relevant"))},
+        "documents": _RELEVANT,
         "reference_claims": {"quote": Note(), "verdict": SUPPORT},
     },
 )
@@ -56,12 +62,34 @@ class Retrieved(WithReferences, frozen=True, kw_only=True):
         reference = "\nor: ".join(self.references)
         return {**self.asked, "reference": reference, "documents": passages(documents)}
 
-    def unjudgeable(self) -> EvaluationResult | None:
-        # No retrieval could be right for a question that the corpus cannot answer.
-        if self.answerable is False:
-            message = "the dataset labels this question unanswerable"
-            return skip(message, reason=SkipReason.NOT_APPLICABLE)
-        return without_evidence(self.documents)
+
+class Searched(Asked, frozen=True, kw_only=True):
+    documents: Sequence[Document]
+
+
+def _unjudgeable(case: Retrieved | Searched) -> EvaluationResult | None:
+    # No retrieval could be right for a question that the corpus cannot answer.
+    if case.answerable is False:
+        message = "the dataset labels this question unanswerable"
+        return skip(message, reason=SkipReason.NOT_APPLICABLE)
+    return without_evidence(case.documents)
+
+
+def _relevance(documents: Sequence[Document], reply: Reply) -> tuple[list[Json], list[int], str]:
+    """Returns each document's finding, the ranks of the relevant ones, and a summary."""
+    judged = zip(passages(documents), reply.verdicts("documents"), strict=True)
+    found = [
+        {
+            "text": clipped(text, 200),
+            "doc_ids": [name_of(documents, index)],
+            "reasoning": verdict["note"],
+            "verdict": verdict["verdict"],
+        }
+        for index, (text, verdict) in enumerate(judged)
+    ]
+    ranks = [rank for rank, each in enumerate(found, 1) if each["verdict"] == "relevant"]
+    where = f" (rank {', '.join(map(str, ranks))})" if ranks else ""
+    return found, ranks, f"{len(ranks)} of {len(found)} documents relevant{where}"
 
 
 async def _check(texts: dict[str, Section], claims: list[str], ask: Ask) -> Reply:
@@ -86,7 +114,7 @@ class ContextPrecision(ClaimsJudge[Retrieved]):
         return (PRECISION_RUBRIC,) if self.method == "rubric" else (GOLD_CLAIMS, RETRIEVAL)
 
     async def score(self, case: Retrieved, ask: Ask) -> EvaluationResult:
-        if result := case.unjudgeable():
+        if result := _unjudgeable(case):
             return result
         documents = case.documents[: self.k]
         if self.method == "rubric":
@@ -96,29 +124,48 @@ class ContextPrecision(ClaimsJudge[Retrieved]):
         golds = await golds_of(case, case.references, ask)
         needed = pooled(gold.needed for gold in golds)
         reply = await _check(texts, needed, ask)
-        found = [
-            {
-                "text": clipped(text, 200),
-                "doc_ids": [name_of(documents, index)],
-                "reasoning": verdict["note"],
-                "verdict": verdict["verdict"],
-            }
-            for index, (text, verdict) in enumerate(
-                zip(passages(documents), reply.verdicts("documents"), strict=True)
-            )
-        ]
-        ranks = [rank for rank, each in enumerate(found, 1) if each["verdict"] == "relevant"]
+        found, ranks, told = _relevance(documents, reply)
         precisions = [hits / rank for hits, rank in enumerate(ranks, 1)]
-        where = f" (rank {', '.join(map(str, ranks))})" if ranks else ""
         return scored(
             sum(precisions) / len(ranks) if ranks else 0.0,
-            f"{len(ranks)} of {len(found)} documents relevant{where}",
+            told,
             claims=found,
             reference_claims=needed,
             gold_claims=[gold.record for gold in golds],
             n_documents=len(found),
             n_relevant=len(ranks),
             claims_truncated=cut,
+        )
+
+
+class ContextRelevance(Judge[Searched]):
+    """Share of the first `k` retrieved documents that help to answer the question.
+
+    It needs no reference, so it also scores live traffic. The default threshold asks for one
+    useful document in five. An empty list of documents scores 0.
+    """
+
+    kind = "context_relevance"
+    threshold = 0.2
+    method: Literal["documents"] = Field(default="documents", description="A verdict on each.")
+    k: PositiveInt = Field(default=5, description="How many documents to judge.")
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return (RELEVANCE_TO_QUESTION,)
+
+    async def score(self, case: Searched, ask: Ask) -> EvaluationResult:
+        if result := _unjudgeable(case):
+            return result
+        documents = case.documents[: self.k]
+        reply = await ask(RELEVANCE_TO_QUESTION, **case.asked, documents=passages(documents))
+        found, ranks, told = _relevance(documents, reply)
+        return scored(
+            len(ranks) / len(found),
+            told,
+            claims=found,
+            n_documents=len(found),
+            n_relevant=len(ranks),
         )
 
 
@@ -138,7 +185,7 @@ class ContextRecall(ClaimsJudge[Retrieved]):
         return (RECALL_RUBRIC,) if self.method == "rubric" else (GOLD_CLAIMS, RETRIEVAL)
 
     async def score(self, case: Retrieved, ask: Ask) -> EvaluationResult:
-        if result := case.unjudgeable():
+        if result := _unjudgeable(case):
             return result
         texts = case.sections(case.documents)
         if self.method == "rubric":

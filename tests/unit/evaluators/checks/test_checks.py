@@ -45,6 +45,13 @@ CONFORMANCE = {
     ),
     "token_f1": ({}, answer("The Nile!", "nile"), answer("Po", "Nile"), answer("a"), {"k": 1}),
     "numeric_match": ({}, answer("7.0 d", 7), answer("17", 7), answer("7", "many"), {"pick": 1}),
+    "passage_recall": (
+        {},
+        ranked([{"text": "It is free."}], [], expected_passages=["is  free"]),
+        ranked([{"text": "It is dear."}], [], expected_passages=["is free"]),
+        ranked([{"text": "It is free."}], []),
+        {"k": 0},
+    ),
     "regex": ({"pattern": r"^\d+$"}, answer(" 12\n"), answer("1a"), {}, {"pattern": "("}),
     "json_schema": (OBJECT, answer('{"a": 1}'), answer({"b": 1}), {}, {"schema": {"type": 1}}),
     "max_length": ({"max_chars": 5}, answer("hello"), answer("hello!"), {}, {}),

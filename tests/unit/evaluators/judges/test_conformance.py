@@ -50,6 +50,7 @@ MAY_READ = {
     "correctness": "HISTORY QUESTION ANSWER REFERENCE",
     "context_precision": f"HISTORY QUESTION REFERENCE {DOCUMENTS}",
     "context_recall": f"HISTORY QUESTION REFERENCE {DOCUMENTS}",
+    "context_relevance": f"HISTORY QUESTION {DOCUMENTS}",
     "citation_accuracy": "ANSWER FIRST_DOCUMENT",
     "refusal": "HISTORY QUESTION ANSWER REFERENCE",
     "pii": "QUESTION ANSWER",
