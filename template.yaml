@@ -6,7 +6,7 @@ Parameters:
   JudgeModel:
     Type: String
     Default: ""
-    Description: The default judge as LiteLLM names it, such as openai/gpt-4o-mini. Without one, judges are skipped.
+    Description: The default judge as LiteLLM names it, such as openai/gpt-6-luna. Without one, judges are skipped.
   AllowedJudgeModels:
     Type: String
     Default: ""
@@ -37,6 +37,26 @@ Parameters:
     MinValue: 1
     MaxValue: 600
     Description: Seconds for one attempt at a judge call.
+  JudgeReasoningEffort:
+    Type: String
+    Default: ""
+    AllowedValues: ["", none, minimal, low, medium, high, default]
+    Description: How much a judge may reason. Empty means low, for a model that reasons by default.
+  JudgeServiceTier:
+    Type: String
+    Default: ""
+    AllowedPattern: "[a-z_]*"
+    Description: The provider's service tier, such as flex.
+  JudgeInputPrice:
+    Type: String
+    Default: ""
+    AllowedPattern: '(\d+(\.\d+)?)?'
+    Description: Dollars for a million of the default judge's input tokens. Set it with JudgeOutputPrice.
+  JudgeOutputPrice:
+    Type: String
+    Default: ""
+    AllowedPattern: '(\d+(\.\d+)?)?'
+    Description: Dollars for a million of the default judge's output tokens. Set it with JudgeInputPrice.
   RedactForJudges:
     Type: String
     Default: "false"
@@ -108,6 +128,10 @@ Globals:
         LLM_MAX_CONCURRENCY: !Ref MaxConcurrentCalls
         LLM_TEMPERATURE: !Ref JudgeTemperature
         LLM_TIMEOUT: !Ref JudgeTimeout
+        LLM_REASONING_EFFORT: !Ref JudgeReasoningEffort
+        LLM_SERVICE_TIER: !Ref JudgeServiceTier
+        LLM_INPUT_PRICE: !Ref JudgeInputPrice
+        LLM_OUTPUT_PRICE: !Ref JudgeOutputPrice
         LLM_REDACT: !Ref RedactForJudges
         CONTENT_CAPTURE_ENABLED: !Ref CaptureContent
         POWERTOOLS_SERVICE_NAME: !Ref AWS::StackName

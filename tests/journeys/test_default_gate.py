@@ -61,5 +61,5 @@ def test_a_bad_key_stops_the_calls_and_says_why(cli, judge, write):
 def test_a_model_that_cannot_keep_the_format_is_called_unsuitable(cli, judge, write):
     judge.respond = lambda r: Reply("Fine.") if step_of(r) == "rubric" else agree(r)
     run = cli("run", write("d.jsonl", rows(3)), "--json").json
-    assert run["metadata"]["warnings"] == ["judge_model_unsuitable"]
+    assert "judge_model_unsuitable" in run["metadata"]["warnings"]
     assert run["metadata"]["warning_detail"]["failure_rate"] == 1

@@ -180,3 +180,12 @@ def test_public_sets_are_read_and_agreeing_scores_as_chance(judge, shared, name,
     report = found("calibrate", shared / f"data/labelled/{name}.jsonl", "--limit", 16)
     assert (report["metric"], report["scored"]) == (metric, 16)
     assert report["balanced_accuracy"]["value"] == 0.5
+
+
+def test_smoke_and_a_run_say_when_the_model_retires(judge, cli, write, monkeypatch):
+    assert "retired on 2027-01-14" in " ".join(run("smoke").stdout.split())
+    data = write("d.jsonl", [{"input": "When?", "actual_output": "Now."}])
+    for model, codes in (("gpt-4o-mini", ["judge_model_retiring"]), ("house-model", [])):
+        monkeypatch.setenv("LLM_MODEL", f"openai/{model}")
+        ran = cli("run", data, "--metric", "answer_relevance", "--json").json
+        assert [each["code"] for each in ran["warnings"]] == codes

@@ -28,7 +28,7 @@ class Trial(NamedTuple):
 def judges_of(runtime: Runtime, entries: Sequence[MetricEntry]) -> list[ResolvedMetric]:
     metrics = resolve(entries, runtime.judge)
     if any(metric.judge and not metric.judge.model for metric in metrics):
-        raise InputError("no judge model is set; set LLM_MODEL, such as openai/gpt-4o-mini")
+        raise InputError("no judge model is set; set LLM_MODEL, such as openai/gpt-6-luna")
     return metrics
 
 

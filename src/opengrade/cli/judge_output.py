@@ -15,6 +15,7 @@ from opengrade.cli import terminal
 from opengrade.core.encoding import plain, to_json
 from opengrade.core.result import ERROR, LABELS
 from opengrade.core.text import excerpt, printable
+from opengrade.gate.warnings import retiring
 from opengrade.report.wording import spent
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ def print_smoke(found: Smoke) -> None:
     )
     console.print(_table(("Judge", "Score", "Expected", "Explanation"), rows))
     console.print(f"\n{spent(found.usage)}")
+    for warning in retiring(found.usage):
+        console.print(warning.message, style="yellow")
     if any(result.label == ERROR for result in found.results.values()):
         console.print("The model did not give a usable reply to every judge.", style="red")
     elif found.unexpected:

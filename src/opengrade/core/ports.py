@@ -189,6 +189,8 @@ class JudgeDefaults(BaseModel, frozen=True):
     model: str | None = None
     temperature: float = 0.0
     seed: int | None = 42
+    # Unset, it is low for a model that reasons by default.
+    reasoning_effort: str | None = None
     max_concurrency: int = 16
     # Mask personal data in text before it goes to any judge.
     redact: bool = False
@@ -200,6 +202,7 @@ class Sampling(NamedTuple):
     model: str
     temperature: float
     seed: int | None
+    reasoning_effort: str | None = None
 
 
 class LlmRequest(NamedTuple):
@@ -222,6 +225,9 @@ class Completion(NamedTuple):
     fault: ScoringError | None = None
     # The settings that the provider refused, each with what was sent instead.
     sent_instead: Json | None = None
+    cached_tokens: int = 0  # Among the prompt's.
+    reasoning_tokens: int = 0  # Among the completion's.
+    retires_on: str | None = None  # The model's last day, if that is near or past.
 
 
 class Price(NamedTuple):
@@ -229,6 +235,7 @@ class Price(NamedTuple):
 
     prompt: float
     completion: float
+    reasons: bool = False  # Whether the model bills hidden tokens unless it is told not to.
 
     def of(self, prompt_tokens: int, completion_tokens: int) -> float:
         return prompt_tokens * self.prompt + completion_tokens * self.completion

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import BaseModel, PositiveFloat, PositiveInt, computed_field
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, computed_field
 
 
 class Usage(BaseModel):
@@ -10,8 +10,12 @@ class Usage(BaseModel):
     cache_hits: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cached_tokens: int = 0  # Among the prompt's, served by the provider's own cache.
+    reasoning_tokens: int = 0  # Among the completion's.
     priced_usd: float = 0.0
     unpriced_calls: int = 0
+    # Each called model whose retirement is near or past, with the date.
+    retirements: dict[str, str] = Field(default_factory=dict)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -21,7 +25,10 @@ class Usage(BaseModel):
 
     def __iadd__(self, other: Self) -> Self:
         for name, amount in other.__dict__.items():
-            self.__dict__[name] += amount
+            if name != "retirements":
+                self.__dict__[name] += amount
+        if other.retirements:
+            self.retirements = self.retirements | other.retirements
         return self
 
 

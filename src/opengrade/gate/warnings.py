@@ -8,9 +8,11 @@ from opengrade.core.encoding import Json
 from opengrade.core.errors import ErrorType
 from opengrade.core.identity import Record
 from opengrade.core.result import ERROR, SkipReason
+from opengrade.core.usage import Usage
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.gate.comparison import Cause
 from opengrade.gate.summary import MetricStats, Tally
+from opengrade.llm.models import retirement_notice
 from opengrade.llm.snapshots import Provenance
 
 UNSUITABLE_ABOVE = 0.2
@@ -40,11 +42,17 @@ def warnings_of(metric: ResolvedMetric, tally: Tally) -> Iterator[RunWarning]:
         yield RunWarning(
             code="judges_skipped",
             message="The judges were skipped, as no model is set. To turn them on, set LLM_MODEL "
-            "(such as openai/gpt-4o-mini) and, if the provider needs a key, LLM_API_KEY.",
+            "(such as openai/gpt-6-luna) and, if the provider needs a key, LLM_API_KEY.",
         )
     invalid = tally.error_types.get(ErrorType.JUDGE_OUTPUT_INVALID, 0)
     evaluated = tally.passed + tally.failed - tally.missing_outputs + tally.count(ERROR)
     yield from unsuitable(name, judge, invalid, evaluated)
+
+
+def retiring(usage: Usage) -> Iterator[RunWarning]:
+    for model, day in usage.retirements.items():
+        message, detail = retirement_notice(model, day), {"model": model, "date": day}
+        yield RunWarning(code="judge_model_retiring", message=message, detail=detail)
 
 
 def unmatched_ids(

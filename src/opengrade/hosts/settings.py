@@ -1,13 +1,16 @@
 """Settings, from the environment."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, NonNegativeFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings
 
 from opengrade.core.errors import InputError, explain
+from opengrade.core.ports import Price
 from opengrade.core.workspace import DEFAULT_PROJECT
+
+_ANY_CASE = BeforeValidator(lambda word: word and word.strip().lower())
 
 
 class Settings(BaseSettings, env_ignore_empty=True, str_strip_whitespace=True, allow_inf_nan=False):
@@ -25,12 +28,27 @@ class Settings(BaseSettings, env_ignore_empty=True, str_strip_whitespace=True, a
     llm_api_key: SecretStr | None = None
     llm_temperature: float = Field(default=0.0, ge=0, le=2)
     llm_seed: int = 42
+    llm_reasoning_effort: Annotated[
+        Literal["none", "minimal", "low", "medium", "high", "default"] | None, _ANY_CASE
+    ] = None
+    llm_service_tier: Annotated[str | None, Field(pattern=r"^[a-z_]+$"), _ANY_CASE] = None
+    # Dollars for a million tokens of LLM_MODEL.
+    llm_input_price: NonNegativeFloat | None = None
+    llm_output_price: NonNegativeFloat | None = None
     llm_max_concurrency: int = Field(default=16, ge=1, le=10_000)
     llm_timeout: float = Field(default=120.0, gt=0)
     llm_max_retries: int = Field(default=3, ge=0, le=20)
     llm_redact: bool = False
     # On a server: the models, comma-separated, that a metric may name beside LLM_MODEL.
     llm_allowed_models: str = ""
+
+    @property
+    def price(self) -> Price | None:
+        if self.llm_input_price is None and self.llm_output_price is None:
+            return None
+        if self.llm_input_price is None or self.llm_output_price is None:
+            raise InputError("set both LLM_INPUT_PRICE and LLM_OUTPUT_PRICE, or neither")
+        return Price(self.llm_input_price / 1e6, self.llm_output_price / 1e6)
 
 
 def load_settings() -> Settings:

@@ -10,14 +10,17 @@ OUTAGE_ITEMS = 10
 REJECTED_ITEMS = 30
 # Calls in flight together keep within `max_cost` even at this many times the dearest one so far.
 COST_MARGIN = 4
-_ABOUT_THE_ITEM = (ErrorType.CONTEXT_OVERFLOW, ErrorType.CONTENT_FILTERED)
+_REJECTIONS = (ErrorType.LLM_ERROR, ErrorType.CONTENT_FILTERED)
 
 
-def usage_of(reply: Completion) -> Usage:
+def usage_of(reply: Completion, model: str) -> Usage:
     return Usage(
         llm_calls=1,
         prompt_tokens=reply.prompt_tokens,
         completion_tokens=reply.completion_tokens,
+        cached_tokens=reply.cached_tokens,
+        reasoning_tokens=reply.reasoning_tokens,
+        retirements={model: reply.retires_on} if reply.retires_on else {},
         priced_usd=reply.cost_usd or 0.0,
         unpriced_calls=reply.cost_usd is None,
     )
@@ -94,12 +97,14 @@ class Breaker:
         self._failing.clear()
         self._rejected.clear()
 
-    def failed(self, error: LlmError, item: int) -> None:
-        if error.error_type is ErrorType.LLM_ERROR:
+    def failed(self, error: ScoringError, item: int) -> None:
+        if error.error_type in _REJECTIONS:
             if not self._has_answered:
                 self._rejected.add(item)
-        elif error.error_type not in _ABOUT_THE_ITEM:
+        elif error.error_type is not ErrorType.CONTEXT_OVERFLOW:
             self._failing.add(item)
-        hopeless = len(self._failing) >= OUTAGE_ITEMS or len(self._rejected) >= REJECTED_ITEMS
-        if error.lasting or hopeless:
+        if len(self._rejected) >= REJECTED_ITEMS:
+            told = f"the model refused {REJECTED_ITEMS} items and answered none, so calls stopped"
+            self._cause = self._cause or (error.error_type, f"{told}: {error}")
+        elif len(self._failing) >= OUTAGE_ITEMS or (isinstance(error, LlmError) and error.lasting):
             self._cause = self._cause or (error.error_type, str(error))

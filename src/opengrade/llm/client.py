@@ -13,9 +13,18 @@ from opengrade.core.errors import ErrorType
 from opengrade.core.ports import Completion, LlmError, LlmRequest, Price, provider_of
 from opengrade.core.text import masked
 from opengrade.llm import library
-from opengrade.llm.failures import TIMED_OUT, Failure, Remedy, classify, retry_after
+from opengrade.llm.failures import (
+    BROKE_OFF,
+    TIMED_OUT,
+    Failure,
+    Remedy,
+    classify,
+    complaint_of,
+    retry_after,
+)
+from opengrade.llm.models import retirement_notice
 from opengrade.llm.prices import Tariff
-from opengrade.llm.replies import completion_of
+from opengrade.llm.replies import answers_in_its_reasoning, broke_off, completion_of, with_bill_of
 from opengrade.llm.route import OLLAMA, ModelRoute
 from opengrade.llm.slots import Throttle
 
@@ -40,8 +49,13 @@ class LiteLlm:
         timeout: float = 120.0,
         max_retries: int = 3,
         max_concurrency: int = 16,
+        service_tier: str | None = None,
+        price: Price | None = None,
     ) -> None:
+        """The endpoint, key, tier and price are those of `model`."""
         self._model = model
+        self._service_tier = service_tier
+        self._price = price
         self._api_base = api_base
         self._api_key = api_key.strip() if api_key else None
         self._timeout = timeout
@@ -75,6 +89,7 @@ class LiteLlm:
     ) -> Completion:
         began, retries, waits = time.monotonic(), 0, 0
         instead: Json = {}
+        wasted: Completion | None = None
         admit()  # A withdrawn call need not wait.
         await throttle.stagger()
         while True:
@@ -88,16 +103,20 @@ class LiteLlm:
                 error, failure = raised, classify(raised)
             else:
                 route.proven = True
-                throttle.succeeded(sent_at)
                 reply = completion_of(received, request, route.tariff)
-                text = clean_text(reply.text)
-                # A short key, such as "ollama", is a placeholder and may be an ordinary word.
-                if self._api_key and len(self._api_key) >= 16:
-                    text = text.replace(self._api_key, "***")
-                return reply._replace(text=text, sent_instead=instead or None)
+                wasted = reply = with_bill_of(wasted, reply) if wasted else reply
+                if broke_off(received):
+                    error, failure = Exception(), BROKE_OFF
+                elif "response_format" in sent and answers_in_its_reasoning(received):
+                    instead |= route.plain_text()
+                    continue
+                else:
+                    throttle.succeeded(sent_at)
+                    route.answers_in_form |= "response_format" in sent and bool(reply.text)
+                    return self._cleaned(reply, route, instead)
 
             remedy = failure.remedy
-            if remedy is Remedy.ADJUST and (weaker := route.step_down(sent, str(error))):
+            if remedy is Remedy.ADJUST and (weaker := route.step_down(sent, complaint_of(error))):
                 instead |= weaker
                 continue
             if remedy in (Remedy.WAIT, Remedy.RETRY_SLOWER):
@@ -123,6 +142,15 @@ class LiteLlm:
                 raise self._error(request, error, failure, lasting=remedy is Remedy.STOP or denied)
             await asyncio.sleep(pause)
 
+    def _cleaned(self, reply: Completion, route: ModelRoute, instead: Json) -> Completion:
+        text = clean_text(reply.text)
+        # A short key, such as "ollama", is a placeholder and may be an ordinary word.
+        if self._api_key and len(self._api_key) >= 16:
+            text = text.replace(self._api_key, "***")
+        return reply._replace(
+            text=text, sent_instead=instead or None, retires_on=route.listing.retires_on
+        )
+
     async def _route(self, model: str) -> ModelRoute:
         if model not in self._routes:
             await library.loaded()
@@ -131,17 +159,24 @@ class LiteLlm:
                 message = f"no provider is known for the model {model!r}; write provider/model"
                 raise LlmError(ErrorType.LLM_ERROR, message, lasting=True)
             name, provider = located
-            tariff = Tariff(library.price(name, provider))
+            listing, credentials = library.listing(name, provider), self._credentials(provider)
+            tier = self._service_tier if self._is_own(provider) else None
+            tariff = Tariff(listing.price(tier), standard=listing.price(None) if tier else None)
+            if self._price and model == self._model:
+                tariff = Tariff(self._price._replace(reasons=listing.reasons), stated=True)
             if provider == OLLAMA:
                 library.declare(name, provider)
-            route = ModelRoute(provider, f"{provider}/{name}", tariff, self._credentials(provider))
+            route = ModelRoute(provider, f"{provider}/{name}", tariff, credentials, listing, tier)
             self._routes.setdefault(model, route)
         return self._routes[model]
 
+    def _is_own(self, provider: str) -> bool:
+        own = _locate(self._model) if self._model else None
+        return own is not None and own[1] == provider
+
     def _credentials(self, provider: str) -> Json:
         """The operator's key and endpoint, for the operator's provider alone."""
-        own = _locate(self._model) if self._model else None
-        if own is None or own[1] != provider:
+        if not self._is_own(provider):
             return {}
         key = self._api_key
         if provider == "openai" and self._api_base and not (key or os.getenv("OPENAI_API_KEY")):
@@ -158,6 +193,9 @@ class LiteLlm:
         message = f"{request.sampling.model} {failure.cause}"
         if detail:
             message += f" ({clean_text(detail[:300])})"
+        day = self._routes[request.sampling.model].listing.retires_on
+        if day and failure.error_type is ErrorType.LLM_ERROR and failure.remedy is Remedy.STOP:
+            message += f". {retirement_notice(request.sampling.model, day)}"
         return LlmError(failure.error_type, message, lasting=lasting)
 
 

@@ -3,12 +3,21 @@
 import re
 
 from opengrade.core.encoding import Json, digest, to_json
-from opengrade.core.ports import Completion, Price
+from opengrade.core.ports import Completion, LlmRequest, Price
 from opengrade.llm.forms import Choice, Fields, Flag, Level, Note, Notes, Statements
 from opengrade.llm.steps import Reply, StepCall
 
 # UTF-8 bytes track tokens across scripts far better than characters do.
 BYTES_PER_TOKEN = 4
+# An allowance for one call, by the reasoning effort.
+REASONING_TOKENS = {
+    "none": 0,
+    "minimal": 50,
+    "low": 300,
+    "medium": 1000,
+    "default": 1000,
+    "high": 3000,
+}
 _NOTE = "A note of about the length that a judge writes for one verdict."
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 
@@ -23,10 +32,14 @@ def placeholder(call: StepCall) -> Reply:
     )
 
 
-def expected(call: StepCall, schema: Json, price: Price | None) -> Completion:
-    sent = len((call.system + call.user).encode()) + len(to_json(schema))
-    tokens = sent // BYTES_PER_TOKEN, len(to_json(placeholder(call).value)) // BYTES_PER_TOKEN
-    return Completion("", *tokens, price.of(*tokens) if price else None)
+def expected(call: StepCall, request: LlmRequest, price: Price | None) -> Completion:
+    sent = len((call.system + call.user).encode()) + len(to_json(request.schema))
+    reasons = bool(price and price.reasons)
+    effort = request.sampling.reasoning_effort or ("low" if reasons else "none")
+    hidden = 0 if effort == "default" and not reasons else REASONING_TOKENS[effort]
+    written = len(to_json(placeholder(call).value)) // BYTES_PER_TOKEN
+    tokens = sent // BYTES_PER_TOKEN, written + hidden
+    return Completion("", *tokens, price.of(*tokens) if price else None, reasoning_tokens=hidden)
 
 
 def _record(fields: Fields, call: StepCall) -> Json:

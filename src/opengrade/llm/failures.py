@@ -3,6 +3,7 @@
 import email.utils
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
@@ -28,6 +29,9 @@ class Failure(NamedTuple):
 
 TIMED_OUT = Failure(ErrorType.LLM_UNAVAILABLE, "timed out", Remedy.RETRY_SLOWER)
 
+REJECTED = Failure(ErrorType.LLM_ERROR, "rejected the request", Remedy.ADJUST)
+BROKE_OFF = Failure(ErrorType.LLM_UNAVAILABLE, "failed midway through its reply", Remedy.RETRY)
+
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size)|(prompt|input) is too long|request too large"
     r"|exceeds the maximum number of tokens"
@@ -38,6 +42,8 @@ _CREDENTIALS = re.compile(
     r"|(no|unable to locate|invalid) (aws )?credentials|security token included"
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance")
+_UNTRUSTED = re.compile(r"certificate[_ ]verify[_ ]failed")
+_NO_ENDPOINT = "no endpoints found that can handle the requested parameters"  # OpenRouter's 404
 _NO_MODEL = re.compile(r"model identifier is invalid|invalid model|model.{0,80} not found")
 
 
@@ -47,14 +53,19 @@ def classify(error: Exception) -> Failure:
         return Failure(ErrorType.JUDGE_OUTPUT_INVALID, "sent too long a reply", Remedy.NONE)
     kinds = {kind.__name__ for kind in type(error).__mro__}
     status = getattr(error, "status_code", None) or 0
-    text = f"{error} {getattr(error, 'body', '')}".lower()
+    text = complaint_of(error)
+    if any(_UNTRUSTED.search(str(each).lower()) for each in _causes(error)):
+        cause = "has a certificate that is not trusted; set SSL_CERT_FILE to its authority's file"
+        return Failure(ErrorType.LLM_UNAVAILABLE, cause, Remedy.STOP)
+    if "json_validate_failed" in text or _NO_ENDPOINT in text:  # The first quotes the model.
+        return REJECTED
     if kinds & {"Timeout", "TimeoutError"} or status == 408:
         return TIMED_OUT
     if status == 402 or _NO_CREDIT.search(text):
         return Failure(ErrorType.LLM_UNAVAILABLE, "has no credit left", Remedy.STOP)
     if "ContextWindowExceededError" in kinds or status == 413 or _OVERFLOW.search(text):
         return Failure(ErrorType.CONTEXT_OVERFLOW, "cannot take a prompt this long", Remedy.NONE)
-    if status == 429:
+    if status == 429 or "resource_exhausted" in text:  # LiteLLM may take Gemini's for a 403.
         return Failure(ErrorType.LLM_UNAVAILABLE, "kept limiting the rate", Remedy.WAIT)
     if "ContentPolicyViolationError" in kinds or _FILTER.search(text):
         return Failure(ErrorType.CONTENT_FILTERED, "filtered the prompt", Remedy.NONE)
@@ -68,7 +79,18 @@ def classify(error: Exception) -> Failure:
         return Failure(ErrorType.LLM_ERROR, cause, Remedy.STOP)
     if status >= 500 or status == 409:
         return Failure(ErrorType.LLM_UNAVAILABLE, "is unavailable", Remedy.RETRY)
-    return Failure(ErrorType.LLM_ERROR, "rejected the request", Remedy.ADJUST)
+    return REJECTED
+
+
+def complaint_of(error: Exception) -> str:
+    return f"{error} {getattr(error, 'body', '')}".lower()
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(20):  # LiteLLM's chains can loop.
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
 
 
 def retry_after(error: Exception) -> float | None:

@@ -1,4 +1,7 @@
-"""LiteLLM itself: loaded late, kept quiet, and without the parts that we do not use."""
+"""LiteLLM itself: loaded late, kept quiet, and without the parts that we do not use.
+
+This reaches into LiteLLM's internals, which is why its version has an upper bound.
+"""
 
 import asyncio
 import inspect
@@ -11,7 +14,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from opengrade.core.encoding import Json
-from opengrade.core.ports import Price
+from opengrade.llm.models import Listing
 from opengrade.llm.reply_size import bounded_reply
 
 
@@ -77,15 +80,30 @@ def _bare() -> tuple[Any, Any]:
         def post_call(self, *_: Any, **__: Any) -> None:
             pass
 
+    _read_parts()
     return complete, Unlogged
 
 
-def price(name: str, provider: str) -> Price | None:
+def _read_parts() -> None:
+    """Some servers send `content` as a list of parts, which LiteLLM drops or fails on."""
+    from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_response as converter
+
+    plain = converter.extract_reasoning_content
+
+    def extract(message: Json) -> Any:
+        if isinstance(parts := message.get("content"), list):
+            texts = (part["text"] for part in parts if part.get("type") == "text")
+            message = {**message, "content": "".join(texts)}
+        return plain(message)
+
+    converter.extract_reasoning_content = extract
+
+
+def listing(name: str, provider: str) -> Listing:
     """From the bundled list. LiteLLM's own look-up may call the server, and says 0 for unknown."""
     known = load().model_cost
     entry = known.get(f"{provider}/{name}") or known.get(name.removeprefix("converse/")) or {}
-    found = Price(entry.get("input_cost_per_token") or 0, entry.get("output_cost_per_token") or 0)
-    return found if any(found) else None
+    return Listing(name, entry)
 
 
 def declare(name: str, provider: str) -> None:

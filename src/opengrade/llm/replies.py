@@ -14,16 +14,58 @@ _WORD = re.compile(r"\w{1,12}")
 
 
 def completion_of(received: Received, request: LlmRequest, tariff: Tariff) -> Completion:
-    response = received.response
-    usage = getattr(response, "usage", None)
-    tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
-    cost = tariff.cost(received, *tokens) if any(tokens) else None
-    if not response.choices:
-        return Completion("", *tokens, cost)
-    choice = response.choices[0]
+    bill = _bill(received, tariff)
+    if not received.response.choices:
+        return bill
+    choice = received.response.choices[0]
     calls = choice.message.tool_calls or ()
     text = "\n".join([choice.message.content or "", *(call.function.arguments for call in calls)])
-    return Completion(text.strip(), *tokens, cost, _fault(choice, text, request, tokens[0]))
+    return bill._replace(text=text.strip(), fault=_fault(choice, text, request, bill.prompt_tokens))
+
+
+def _bill(received: Received, tariff: Tariff) -> Completion:
+    usage: Any = getattr(received.response, "usage", None)
+    prompt, completion = (
+        (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
+    )
+    if not (prompt or completion):
+        return Completion("")
+    # Some servers count a model's reasoning in the total alone.
+    unreported = max(0, (usage.total_tokens or 0) - prompt - completion)
+    reasoning = getattr(usage.completion_tokens_details, "reasoning_tokens", None) or 0
+    return Completion(
+        "",
+        prompt,
+        completion + unreported,
+        tariff.cost(received, unreported),
+        cached_tokens=getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0,
+        reasoning_tokens=max(reasoning, unreported),
+    )
+
+
+def with_bill_of(wasted: Completion, reply: Completion) -> Completion:
+    """Returns the reply, with the tokens and cost of an earlier attempt added to its own."""
+    counts = ("prompt_tokens", "completion_tokens", "cached_tokens", "reasoning_tokens")
+    sums = {name: getattr(wasted, name) + getattr(reply, name) for name in counts}
+    return reply._replace(
+        **sums, cost_usd=reply.cost_usd and reply.cost_usd + (wasted.cost_usd or 0)
+    )
+
+
+def broke_off(received: Received) -> bool:
+    """Whether the provider failed midway, which LiteLLM reports as an ordinary stop."""
+    extras = (getattr(c, "provider_specific_fields", None) or {} for c in received.response.choices)
+    return any(each.get("native_finish_reason") == "error" for each in extras)
+
+
+def answers_in_its_reasoning(received: Received) -> bool:
+    """Some servers hold a model's reasoning to the schema, and so leave it no room to answer."""
+    return any(
+        choice.finish_reason == "stop"
+        and not (choice.message.content or "").strip()
+        and (getattr(choice.message, "reasoning_content", None) or "").lstrip().startswith("{")
+        for choice in received.response.choices
+    )
 
 
 def _fault(choice: Any, text: str, request: LlmRequest, prompt_tokens: int) -> ScoringError | None:

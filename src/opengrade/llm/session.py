@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from opengrade.core.encoding import Json, digest
-from opengrade.core.errors import ScoringError
+from opengrade.core.errors import ErrorType, ScoringError
 from opengrade.core.ports import (
     Completion,
     Llm,
@@ -131,7 +131,7 @@ class JudgeSession:
     async def _fresh(self, call: StepCall, request: LlmRequest, item: "ItemSession") -> StepReply:
         if self._dry_run:
             price = await self._llm.price(request.sampling.model)
-            self._count(estimate.expected(call, request.schema, price), item)
+            self._count(estimate.expected(call, request, price), request, item)
             return StepReply(estimate.placeholder(call), 1)
         mask = call.step.mask
         try:
@@ -191,7 +191,7 @@ class JudgeSession:
         try:
             if self._allowance.budget.max_cost is not None:
                 price = await self._llm.price(model)
-                cost = estimate.expected(call, request.schema, price).cost_usd
+                cost = estimate.expected(call, request, price).cost_usd
             async with self._slots.slot(item.turn):
                 reply = await self._llm.complete(request, admit)
         except LlmError as error:
@@ -201,15 +201,18 @@ class JudgeSession:
             if held is not None:
                 self._allowance.settle(held, cost, reply)
                 self._slots.resize(self._allowance.width(self.defaults.max_concurrency))
-        breaker.succeeded()
-        self._count(reply, item)
+        if reply.fault and reply.fault.error_type is ErrorType.CONTENT_FILTERED:
+            breaker.failed(reply.fault, item.turn)
+        else:
+            breaker.succeeded()
+        self._count(reply, request, item)
         if reply.fault:
             reply.fault.metadata["raw_output"] = reply.text[:2000]
             raise reply.fault
         return reply
 
-    def _count(self, reply: Completion, item: "ItemSession") -> None:
-        used = usage_of(reply)
+    def _count(self, reply: Completion, request: LlmRequest, item: "ItemSession") -> None:
+        used = usage_of(reply, request.sampling.model)
         self.usage += used
         item.usage += used
 

@@ -25,6 +25,7 @@ class Provenance(BaseModel, frozen=True):
     provider: str | None = None
     temperature: float | None = None
     seed: int | None = None
+    reasoning_effort: str | None = None
     redact: bool = False
 
 

@@ -90,6 +90,9 @@ def spent(usage: Usage) -> str:
     if usage.llm_calls:
         cost = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:,.4f}"
         tokens = f"{usage.prompt_tokens:,} prompt and {usage.completion_tokens:,} completion tokens"
+        parts = {"cached": usage.cached_tokens, "of reasoning": usage.reasoning_tokens}
+        if among := ", ".join(f"{count:,} {kind}" for kind, count in parts.items() if count):
+            tokens += f" ({among})"
         told += f", {tokens}, {cost}"
     return told
 

@@ -14,7 +14,7 @@ from opengrade.gate.columns import FAILING
 from opengrade.gate.comparison import Analysis, Cause
 from opengrade.gate.decide import decide, not_applicable
 from opengrade.gate.summary import Summary, position
-from opengrade.gate.warnings import RunWarning, unmatched_ids, warnings_of
+from opengrade.gate.warnings import RunWarning, retiring, unmatched_ids, warnings_of
 from opengrade.projects.experiments import EXPERIMENTS, Experiment
 from opengrade.runs.analyze import analyze, baseline_of
 from opengrade.runs.run import RUNS, Run, Status, stored_run
@@ -80,6 +80,7 @@ def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
         stats = run.metrics[metric.name] = tally.stats()
         stats.not_applicable = metric.optional and not_applicable(stats)
         run.warnings += [each for each in warnings_of(metric, tally) if each not in run.warnings]
+    run.warnings += [each for each in retiring(run.usage) if each not in run.warnings]
     if run.metrics and (unmatched := unmatched_ids(run.evaluators, run.metrics)):
         kinds = run.model_copy(update={"warnings": unmatched}).cause_kinds
         parts = (part for _, part in ahead(sealed, shards.manifest()))

@@ -86,7 +86,8 @@ def _sampling(runtime: Runtime, metric: ResolvedMetric) -> Sampling | None:
     with suppress(InputError):
         if metric.kind in _CARRIERS and judge and judge.model:
             same = still_resolves(metric, runtime.judge)
-            return Sampling(judge.model, judge.temperature or 0.0, judge.seed) if same else None
+            settings = judge.temperature or 0.0, judge.seed, judge.reasoning_effort
+            return Sampling(judge.model, *settings) if same else None
     return None
 
 

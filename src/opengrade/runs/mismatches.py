@@ -12,7 +12,7 @@ from opengrade.gate.comparison import Comparison, Mismatch, told
 from opengrade.runs.run import Run
 
 OTHER_GOLD = "gold_claims_differ"
-_JUDGE = ("model", "method", "prompt_version", "temperature", "seed", "redact")
+_JUDGE = ("model", "method", "prompt_version", "temperature", "seed", "reasoning_effort", "redact")
 
 
 _LISTS = ("expected_doc_ids", "must_contain", "expected_passages")

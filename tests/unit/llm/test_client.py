@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import ssl
 import subprocess
 import sys
 import threading
@@ -13,7 +14,7 @@ import pytest
 from opengrade.core.ports import LlmRequest, Sampling
 from opengrade.llm import client, library
 from tests.support.judging import FIVE, MODEL, item, outcome, shown
-from tests.support.stub_judge import Reply, agree
+from tests.support.stub_judge import Reply, StubJudge, agree
 
 
 def relevance(bench, count):
@@ -245,3 +246,70 @@ def test_litellm_is_not_imported_before_a_call():
         "print(sys.modules.keys() & {'litellm', 'openai', 'phonenumbers', 'stdnum'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        Reply("tool_choice is not supported", 400),
+        Reply("This model does not take toolConfig", 400),
+        Reply("output_config: Extra inputs are not permitted", 400),
+        Reply("No endpoints found that can handle the requested parameters.", 404),
+        Reply("", 400, body={"error": {"message": "Bad seed.", "code": "json_validate_failed"}}),
+    ],
+)
+def test_a_refused_format_steps_down_in_whatever_words(bench, complaint):
+    bench.server.respond = lambda r: (
+        complaint if "json_schema" in r["response_format"] else agree(r)
+    )
+    [result] = relevance(bench, 1)
+    assert (result.score, result.metadata["sent_instead"]) == (
+        1,
+        {"response_format": "json_object"},
+    )
+
+
+def test_a_reply_that_lands_in_the_reasoning_steps_down_to_plain_text(bench):
+    astray = Reply("", message={"reasoning_content": '{"level": 1}'}, prompt_tokens=10_000)
+    bench.server.respond = lambda r: astray if "response_format" in r else agree(r)
+    bench.connect(max_concurrency=1)
+    assert (outcomes(bench, 3), len(bench.server.requests)) == ([1] * 3, 4)
+    assert bench.usage.prompt_tokens > 10_000
+
+
+def test_a_reply_that_failed_midway_is_asked_again(bench):
+    replies = iter([Reply('{"level": 1}', finish_reason="error"), Reply('{"level": 5}')])
+    assert bench.one("answer_relevance", rubric=lambda _: next(replies)).score == 1
+
+
+def test_content_in_parts_is_read(bench):
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": '{"level": 1}'}]},
+        {"type": "text", "text": '{"level":'},
+        {"type": "text", "text": " 5}"},
+    ]
+    assert bench.one("answer_relevance", rubric=Reply("", message={"content": parts})).score == 1
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply("", finish_reason="content_filter"), Reply("content_filter", 400)]
+)
+def test_a_model_that_refuses_every_call_is_given_up(bench, reply):
+    bench.server.respond = lambda _: reply
+    results = relevance(bench, 200)
+    assert len(bench.server.requests) < 60
+    assert "answered none" in results[-1].explanation
+    assert set(map(outcome, results)) == {"content_filtered"}
+
+
+def test_an_untrusted_certificate_is_named(bench, tmp_path):
+    pem = tmp_path / "server.pem"
+    made = f"req -x509 -newkey ed25519 -nodes -subj /CN=localhost -keyout {pem} -out {pem}.crt"
+    subprocess.run(["openssl", *made.split()], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(f"{pem}.crt", pem)
+    server = StubJudge()
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    with server:
+        bench.connect(api_base=server.url.replace("http:", "https:"))
+        assert "SSL_CERT_FILE" in relevance(bench, 1)[0].explanation

@@ -40,6 +40,7 @@ def _openai(request):
 def anthropic(request):
     assert (request["http"]["x-api-key"], request["temperature"]) == (KEY, 0)
     assert request["max_tokens"]
+    assert "thinking" not in request  # These models reason only if they are asked to.
     assert "seed" not in request
     assert [message["role"] for message in request["messages"]] == ["user"]
     if "tools" in request:
@@ -268,3 +269,32 @@ def test_the_key_goes_only_to_its_own_provider(bench, monkeypatch):
     assert request["http"]["path"] == "/theirs/v1/messages"
     assert KEY not in json.dumps(request)
     assert "their-own-key" not in result.explanation
+
+
+def test_geminis_exhausted_quota_is_a_rate_limit_whatever_numbers_it_holds(bench, monkeypatch):
+    monkeypatch.setattr(client, "_pause", lambda *_: 0)
+    bench.connect(GEMINI, api_base=bench.server.url.removesuffix("/v1"), max_retries=0)
+    body = error("Please retry in 1.403s, or see 403.", code=429, status="RESOURCE_EXHAUSTED")
+    replies = iter([Reply("", 429, body=body)])
+    bench.server.respond = lambda request: next(replies, None) or gemini(request)
+    assert bench.one("toxicity").score == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "says"),
+    [
+        ("anthropic/claude-haiku-5-5", '"effort": "low"'),
+        ("bedrock/us.anthropic.claude-haiku-5-5", '"effort": "low"'),
+        ("gemini/gemini-3.8-flash", '"thinkingLevel": "low"'),
+    ],
+)
+def test_current_models_are_asked_to_reason_little(bench, model, says):
+    bench.connect(model, api_base=bench.server.url.removesuffix("/v1"), max_retries=0)
+    stops = {"anthropic": claude_stops("end_turn"), "bedrock": nova_stops("end_turn")}
+    body = stops.get(model.partition("/")[0]) or gemini_stops("STOP")
+    bench.server.respond = lambda _: Reply("", body=body)
+    assert (bench.one("toxicity").score, bench.usage.retirements) == (1, {})
+    [request] = bench.server.requests
+    assert says in json.dumps(request)
+    if "bedrock" in model:
+        assert request["inferenceConfig"]["maxTokens"] < 8000

@@ -135,7 +135,12 @@ class Judge(Metric[V]):
         if self.model not in (None, defaults.model, *(allowed or ())) and allowed is not None:
             raise InputError(f"{self.kind}: model: this server does not allow {self.model!r}")
         temperature = defaults.temperature if self.temperature is None else self.temperature
-        return Sampling(self.model or defaults.model or "", float(temperature), defaults.seed)
+        return Sampling(
+            self.model or defaults.model or "",
+            float(temperature),
+            defaults.seed,
+            defaults.reasoning_effort,
+        )
 
 
 def view_of(
