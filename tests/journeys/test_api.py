@@ -44,7 +44,7 @@ def test_ensure_adds_missing_kinds_and_leaves_entries_alone(served):
     served.ok("PUT", path, {"name": "mine", "metrics": [{"kind": "mrr", "threshold": 0.25}]})
 
     ensured = served.ok("POST", f"{project}/default-metrics-set/ensure")
-    assert (ensured["version"], len(ensured["metrics"])) == (3, 15)
+    assert (ensured["version"], len(ensured["metrics"])) == (3, 16)
     assert ensured["metrics"][0]["threshold"] == 0.25
     assert served.ok("POST", f"{project}/default-metrics-set/ensure") == ensured
     assert served.ok("GET", path, version=1) == seeded

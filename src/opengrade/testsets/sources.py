@@ -96,7 +96,9 @@ def _pdf(path: Path, encoding: str | None) -> Texts:
 
 def _chunks(path: Path, encoding: str | None) -> Texts:
     problems = Problems(path.name)
-    with open_rows(path, ReadOptions(encoding=encoding), problems) as rows:
+    with open_rows(
+        path, ReadOptions(encoding=encoding) if encoding else ReadOptions(), problems
+    ) as rows:
         for number, row in rows.numbered:
             if "input" in map(field_named, row):
                 raise InputError("it holds questions, so it is a dataset and not a document")
