@@ -5,7 +5,7 @@ metrics:
   - {kind: must_contain}
   - {kind: latency, config: {max_ms: 3000}}
 
-  # These need a judge: set LLM_MODEL, such as openai/gpt-4o-mini, and its key.
+  # These need a judge: set LLM_MODEL, such as openai/gpt-6-luna, and its key.
   - {kind: groundedness}
   - {kind: answer_relevance}
   - {kind: correctness}

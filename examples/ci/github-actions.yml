@@ -16,7 +16,7 @@ jobs:
   evaluate:
     runs-on: ubuntu-latest
     env:
-      LLM_MODEL: openai/gpt-4o-mini
+      LLM_MODEL: openai/gpt-6-luna
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -3,7 +3,7 @@
 evaluate:
   image: python:3.13
   variables:
-    LLM_MODEL: openai/gpt-4o-mini
+    LLM_MODEL: openai/gpt-6-luna
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
       variables: {BASELINE_POLICY: pull}
