@@ -1,7 +1,8 @@
 """A dataset's item, and the sample that an evaluator sees of it."""
 
+import re
 from dataclasses import dataclass, field
-from typing import Any, Required, TypedDict
+from typing import Any, NamedTuple, Required, TypedDict
 
 from opengrade.core.encoding import Json
 
@@ -14,15 +15,28 @@ class Document(TypedDict, total=False):
     text: str
 
 
-class Turn(TypedDict):
-    role: str
-    content: str
+class ToolCall(TypedDict, total=False):
+    name: str
+    arguments: Any
+    output: Any
+    # `ok` or `error`, where the record says which.
+    status: str
+
+
+class Turn(TypedDict, total=False):
+    role: Required[str]
+    content: Required[str]
+    # Of an assistant's turn: the calls that came before its words, and what it retrieved.
+    tool_calls: list[ToolCall]
+    documents: list[Document]
 
 
 class Output(TypedDict, total=False):
     """What the application produced for one item. A key without a value is left out."""
 
+    # Unique in its file, since `row_id` puts the trial into it.
     id: Required[str]
+    trial: int
     actual_output: Any
     # documents, latency_ms, total_tokens, cost_usd, tool_calls, search_query, history
     context: Json
@@ -38,6 +52,29 @@ class Item(Output, total=False):
     input: Any
     expected_output: Any
     metadata: Json
+
+
+class RowId(NamedTuple):
+    item: str
+    trial: int | None = None
+    turn: int | None = None
+
+
+_ROW_ID = re.compile(r"(.+?)(?:@trial=(0|[1-9][0-9]{0,8}))?(?:@turn=([1-9][0-9]{0,8}))?", re.DOTALL)
+
+
+def row_id(item: str, trial: int | None = None, turn: int | None = None) -> str:
+    """Returns the id of one trial or turn of an item, as in `refund@trial=2`."""
+    tried = "" if trial is None else f"@trial={trial}"
+    return item + tried + ("" if turn is None else f"@turn={turn}")
+
+
+def split_row_id(text: str) -> RowId:
+    """Returns what `row_id` was given."""
+    if "@t" not in text or not (found := _ROW_ID.fullmatch(text)):
+        return RowId(text)
+    item, trial, turn = found.groups()
+    return RowId(item, int(trial) if trial else None, int(turn) if turn else None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from opengrade.core.encoding import Json, text_of
+from opengrade.core.item import split_row_id
 from opengrade.core.result import LABELS
 from opengrade.datasets.chats import history
 from opengrade.datasets.documents import UNRANKED, documents, id_text
@@ -27,6 +28,7 @@ _HOP = re.compile(r"\A<\d+-hop>\s*")
 _BETWEEN_IDS = re.compile(r"\s*[,;|\n]\s*")
 _BETWEEN_PHRASES = re.compile(r"[;|\n]|(?<!\d),|,(?!\d)")
 _LIST_FIX = f"write a JSON list, or pass --list-separator with the separator or {NO_SEPARATOR}"
+_NOT_TOOLS = 'expected names of tools, or a list such as [{"name": "refund", "arguments": {}}]'
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 _ABSENT = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null", "<na>"})
@@ -61,6 +63,8 @@ class Cells:
         readers: dict[str, Read | None] = {
             **self.numbers,
             "id": _item_id,
+            "trial": _trial,
+            "expected_tools": _expected_tools,
             "expected_output": partial(_references, name) if name in ALTERNATIVES else None,
             "output_error": _words,
             "computed": _computed,
@@ -174,9 +178,30 @@ def _ambiguous(text: str) -> list[Any]:
 
 def _item_id(value: Any) -> str | None:
     text = id_text(value)
-    if text and (len(text) > MAX_ID_CHARS or _CONTROL.search(text)):
+    if text and (len(split_row_id(text).item) > MAX_ID_CHARS or _CONTROL.search(text)):
         raise CellError(f"an id must be one line of at most {MAX_ID_CHARS} characters")
     return text
+
+
+def _trial(value: Any) -> Any:
+    """A whole number. Anything else, such as a clinical trial's name, is left as it is."""
+    text = str(value).strip()
+    found = re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", text)
+    return int(found[1]) if found else value if text else None
+
+
+def _expected_tools(value: Any) -> list[Any] | None:
+    tools = structure(value)
+    if isinstance(tools, str):
+        if not tools.strip():
+            return None
+        tools = [name for name in _BETWEEN_IDS.split(tools.strip()) if name]
+        if not all(re.fullmatch(r"[\w.:/ -]+", name) for name in tools):
+            raise CellError(_NOT_TOOLS)
+    tools = tools if isinstance(tools, list) else [tools]
+    if not all(isinstance(each, str | dict) for each in tools):
+        raise CellError(_NOT_TOOLS)
+    return tools
 
 
 def _words(value: Any) -> str | None:

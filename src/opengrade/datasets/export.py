@@ -21,7 +21,7 @@ MAX_KEY_COLUMNS = 200
 CELL_UNITS = 32_767
 PART_CHARS = 16_000
 
-_ORDER = ("id", "input", "expected_output", "actual_output", "context", "metadata")
+_ORDER = ("id", "trial", "input", "expected_output", "actual_output", "context", "metadata")
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 # What a reader would not give back as it is: control characters, and Excel's escapes for them.
 _FRAGILE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)|x(?=005F_)")

@@ -18,7 +18,7 @@ SPARE_REFERENCES = frozenset(
 # Under these, a list offers several references, of which any one is right.
 ALTERNATIVES = frozenset(
     {"ideal", "answers", "groundtruths", "goldenanswers", "goldanswers", "targets"}
-    | {"acceptedanswers"}
+    | {"acceptedanswers", "generationgt"}
 )
 # A column that is unfolded into a question, an answer and the earlier turns.
 MESSAGES = "messages"
@@ -53,18 +53,20 @@ class Field(NamedTuple):
 
 FIELDS: dict[str, Field] = {
     "id": Field("item", "item_id"),
+    "trial": Field("item", ""),
     "input": Field(
         "item", "question questions user_input query prompt user_query user_question input_question"
     ),
     "expected_output": Field(
         "item",
         "reference ground_truth ground_truths truth gt_answer expected expected_answer"
-        " expected_response reference_answer gold_answer ground_truth_answer correct_answer ideal",
+        " expected_response reference_answer gold_answer ground_truth_answer correct_answer ideal"
+        " true_answers reference_response generation_gt",
     ),
     "actual_output": Field(
         "item",
         "answer response output actual_answer generated_answer model_answer model_output"
-        " prediction completion",
+        " prediction completion predicted_answers",
     ),
     "output_error": Field("item", ""),
     "computed": Field("item", ""),
@@ -80,7 +82,7 @@ FIELDS: dict[str, Field] = {
     ),
     "total_tokens": Field("context", ""),
     "cost_usd": Field("context", "total_cost_usd"),
-    "tool_calls": Field("context", ""),
+    "tool_calls": Field("context", "tools_called"),
     "search_query": Field("context", ""),
     "history": Field("context", "chat_history conversation_history"),
     "expected_doc_ids": Field(
@@ -88,6 +90,8 @@ FIELDS: dict[str, Field] = {
         "reference_context_ids expected_doc_id expected_document_ids relevant_doc_ids gold_doc_ids",
     ),
     "expected_passages": Field("metadata", "reference_contexts gold_passages"),
+    "expected_tools": Field("metadata", "expected_tool_calls reference_tool_calls"),
+    "goal": Field("metadata", ""),
     "must_contain": Field("metadata", ""),
     "any_reference": Field("metadata", ""),
     "answerable": Field("metadata", "is_answerable"),

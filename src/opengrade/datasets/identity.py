@@ -6,6 +6,7 @@ import unicodedata
 from typing import Any
 
 from opengrade.core.encoding import digest, text_of
+from opengrade.core.item import row_id, split_row_id
 from opengrade.core.spill import Spill
 
 
@@ -17,7 +18,7 @@ def content_id(question: Any, reference: Any) -> str:
 
 def is_derived(item_id: str) -> bool:
     """Whether it has the form of an id that was made here."""
-    return re.fullmatch(r"[0-9a-f]{16}(-\d+)?", item_id) is not None
+    return re.fullmatch(r"[0-9a-f]{16}(-\d+)?", split_row_id(item_id).item) is not None
 
 
 def _text(value: Any) -> str:
@@ -38,10 +39,11 @@ class Ids(Spill):
         self.put(item_id, b"%d" % number)
         return None
 
-    def derive(self, question: Any, reference: Any, number: int) -> str:
-        """Repeats of one question and reference get `-2`, `-3` and so on."""
-        item_id = base = content_id(question, reference)
+    def derive(self, question: Any, reference: Any, number: int, trial: int | None = None) -> str:
+        """Repeats of one question and reference in one trial get `-2`, `-3` and so on."""
+        base = content_id(question, reference)
+        item_id = first = row_id(base, trial)
         while self.claim(item_id, number) is not None:
-            repeats = self.count(f"\n{base}")  # No id has a line break.
-            item_id = f"{base}-{repeats + 1}"
+            repeats = self.count(f"\n{first}")  # No id has a line break.
+            item_id = row_id(f"{base}-{repeats + 1}", trial)
         return item_id

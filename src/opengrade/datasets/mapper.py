@@ -134,6 +134,8 @@ class Mapper:
             if value is not None:
                 parts[part][key] = value
 
+        if "trial" in item and not (type(item["trial"]) is int and 0 <= item["trial"] < 10**9):
+            metadata.setdefault("trial", item.pop("trial"))
         if type(item.get("expected_output")) is Alternatives:
             item["expected_output"] = list(item["expected_output"])
             metadata.setdefault("any_reference", True)

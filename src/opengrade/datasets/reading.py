@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Generic, TypeVar, cast
 
 from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError
-from opengrade.core.item import Item, Output
+from opengrade.core.item import Item, Output, row_id, split_row_id
 from opengrade.datasets.fields import REPLACED, advice
 from opengrade.datasets.formats import open_rows
 from opengrade.datasets.formats.rows import Rows, record_rows
@@ -93,14 +93,20 @@ class Reading(Generic[T]):
         self.columns, self.hints = list(mapper.columns), rows.hints + mapper.hints
 
     def _identify(self, item: Json, number: int, ids: Ids, problems: Problems) -> bool:
-        given = item["id"]
+        given, trial = item["id"], item.get("trial")
+        if given and (trial is not None or "@trial=" in given):
+            named = split_row_id(given)
+            if (trial := named.trial if trial is None else trial) is not None:
+                item["id"], item["trial"] = row_id(named.item, trial, named.turn), trial
         if not given:
-            item["id"] = ids.derive(item["input"], item.get("expected_output"), number)
-        elif (earlier := ids.claim(given, number)) is not None:
+            item["id"] = ids.derive(item["input"], item.get("expected_output"), number, trial)
+        elif (earlier := ids.claim(item["id"], number)) is not None:
+            which = shown(given) + ("" if trial is None else f" in trial {trial}")
             problems.add(
                 number,
-                f"duplicate id {shown(given)}, first on {problems.unit} {earlier}. Make the ids"
-                " unique, or pass --column id= to derive them from the questions",
+                f"duplicate id {which}, first on {problems.unit} {earlier}. Make the ids unique,"
+                " number repeats in a column `trial`,"
+                " or pass --column id= to derive them from the questions",
             )
             return False
         if self._outputs:
