@@ -44,7 +44,7 @@ check-bundles:
 	sam build
 	$(PYTHON) -m pytest tests/bundles/check_bundles.py
 
-# Only the functions that call judges get LiteLLM, and only the others get SciPy.
+# Only the functions that call judges get LiteLLM.
 build-ScoreFunction build-LiveFunction: bundle-scoring ;
 build-ApiFunction build-PlanFunction build-FinalizeFunction: bundle-service ;
 build-RecoverFunction build-WorkerFunction: bundle-service ;
@@ -74,7 +74,7 @@ $(LIBRARIES)/%/.complete: functions/locks/%.lock Makefile
 	find $(@D) -type d -name tests -prune -exec rm -rf {} +
 	find $(@D) -name '*.pyi' -delete
 	ls -d $(@D)/botocore/data/*/ | grep -Ev '/data/($(SERVICES))/$$' | xargs rm -rf
-	$(COMPILE) -x '/scipy/(?!special/|_lib/)|/litellm/proxy/' $(@D)
+	$(COMPILE) -x '/litellm/proxy/' $(@D)
 	touch $@
 
 lock:

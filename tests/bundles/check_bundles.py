@@ -80,18 +80,18 @@ def test_a_bundle_fits_and_holds_what_its_function_needs(name):
     print(f"{name}: {size / 1e6:.0f} MB")
     assert 0 < size < MAX_BYTES
     assert (bundle / "litellm").is_dir() == (name in SCORING)
-    assert (bundle / "scipy").is_dir() == (name not in SCORING)
+    assert (bundle / "mpmath").is_dir() == (name not in SCORING)
     assert not any((bundle / unwanted).exists() for unwanted in ("moto", "typer", "waitress"))
     assert list(bundle.glob("pydantic_core/*.cpython-313-aarch64-linux-gnu.so"))
 
 
 @pytest.mark.parametrize("name", HANDLERS)
 def test_a_handler_starts_without_the_heavy_libraries(in_bundle, name):
-    assert not {"litellm", "numpy", "scipy"} & set(in_bundle(name)["modules"])
+    assert not {"litellm", "mpmath"} & set(in_bundle(name)["modules"])
 
 
 def test_the_trimmed_libraries_still_import(native, python):
-    imports = "import numpy.random, openpyxl, scipy.special, scipy.stats"
+    imports = "import mpmath, openpyxl"
     run(python, "-S", "-B", "-c", imports, cwd=native["service"])
 
 

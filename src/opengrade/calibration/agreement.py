@@ -1,10 +1,11 @@
 """How well a judge's PASS and FAIL agree with labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from random import Random
+from statistics import quantiles
+from typing import NamedTuple
 
-import numpy as np
 from pydantic import BaseModel
 
 from opengrade.core.encoding import digest
@@ -50,11 +51,13 @@ class Tuning(BaseModel):
     balanced_accuracy_at_present: Interval | None
 
 
-def _balanced_accuracy(good_passed: Any, good_failed: Any, bad_passed: Any, bad_failed: Any) -> Any:
+def _balanced_accuracy(
+    good_passed: float, good_failed: float, bad_passed: float, bad_failed: float
+) -> float:
     return (good_passed / (good_passed + good_failed) + bad_failed / (bad_passed + bad_failed)) / 2
 
 
-def _kappa(good_passed: Any, good_failed: Any, bad_passed: Any, bad_failed: Any) -> Any:
+def _kappa(good_passed: float, good_failed: float, bad_passed: float, bad_failed: float) -> float:
     good, bad = good_passed + good_failed, bad_passed + bad_failed
     passed, failed = good_passed + bad_passed, good_failed + bad_failed
     return (
@@ -74,11 +77,13 @@ def agreement(pairs: Iterable[tuple[bool, bool]]) -> Agreement:
     if not (sum(cells[:2]) and sum(cells[2:])):
         return Agreement(confusion=confusion, balanced_accuracy=None, kappa=None)
     # The table's Jeffreys posterior. A bootstrap would call ten right out of ten a certainty.
-    tables = np.random.default_rng(0).dirichlet(np.array(cells) + 0.5, DRAWS).T
+    # Gamma draws are Dirichlet ones but for their sum, on which neither statistic depends.
+    draw = Random(0).gammavariate
+    tables = [[draw(cell + 0.5, 1) for cell in cells] for _ in range(DRAWS)]
 
-    def estimate(statistic: Any) -> Interval:
+    def estimate(statistic: Callable[..., float]) -> Interval:
         value = statistic(*cells)
-        low, high = np.quantile(statistic(*tables), [0.025, 0.975])
+        low, *_, high = quantiles((statistic(*table) for table in tables), n=40)
         return Interval(value=value, low=min(low, value), high=max(high, value))
 
     return Agreement(

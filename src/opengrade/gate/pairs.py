@@ -12,6 +12,7 @@ from math import sqrt
 from opengrade.core.result import TOLERANCE, SkipReason
 from opengrade.gate.columns import EXCUSED_SKIP, NO_ANSWER, PASSED, SKIP, Value
 from opengrade.gate.comparison import Cases, Change, Difference, Flip, Moments, Unknown
+from opengrade.gate.student import chance_below, quantile
 
 CONFIDENCE = 0.95
 # With fewer pairs, finding no difference says more about the sample than about the systems.
@@ -24,19 +25,15 @@ _Listed = tuple[float, int, Place, float, float]
 
 
 def interval(moments: Moments) -> tuple[float, float]:
-    from scipy.special import stdtrit
-
     centre, error, freedom = _adjusted(moments)
-    margin = error * float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
+    margin = error * quantile((1 + CONFIDENCE) / 2, freedom)
     return max(centre - margin, -1.0), min(centre + margin, 1.0)
 
 
 def chance_of_fall(moments: Moments) -> float:
     """The two-sided p-value of a fall, which is under 5% exactly when the interval is below 0."""
-    from scipy.special import stdtr
-
     centre, error, freedom = _adjusted(moments)
-    return min(2 * float(stdtr(freedom, centre / error)), 1.0)
+    return min(2 * chance_below(centre / error, freedom), 1.0)
 
 
 def _adjusted(moments: Moments) -> tuple[float, float, int]:

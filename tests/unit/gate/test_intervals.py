@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.special import stdtr, stdtrit
 
 from opengrade.gate.comparison import Moments
 from opengrade.gate.drops import FALSE_ALARMS
 from opengrade.gate.pairs import chance_of_fall, interval
+from opengrade.gate.student import chance_below, quantile
 
 TRIALS = 4000
 
@@ -79,3 +81,10 @@ def test_for_binary_scores_it_is_the_adjusted_interval_for_paired_proportions():
     margin = 1.959964 * ((rose + fell - (rose - fell) ** 2) / (n + 2)) ** 0.5
     found = interval(Moments(n=n, total=up - down, squares=up + down))
     assert found == pytest.approx((rose - fell - margin, rose - fell + margin), abs=1e-5)
+
+
+@pytest.mark.parametrize("freedom", [2, 3, 7, 20, 51, 500, 10**4, 10**6, 10**7])
+def test_the_t_distribution_is_scipys(freedom):
+    assert quantile(0.975, freedom) == pytest.approx(stdtrit(freedom, 0.975), rel=1e-7)
+    for t in (-3000, -40, -11, -6, -2, -0.01, 0, 1.5, 9):
+        assert chance_below(t, freedom) == pytest.approx(stdtr(freedom, t), rel=1e-6, abs=1e-29)
