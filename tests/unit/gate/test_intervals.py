@@ -63,7 +63,9 @@ def test_the_interval_covers_the_truth(name, items):
 @pytest.mark.parametrize(
     "system", [graded((8, 2), (8, 2)), flips(0.025, 0.025), flips(0.125, 0.125)]
 )
-def test_equal_systems_rarely_fail_five_significant_rules(system, items):
+def test_equal_systems_rarely_fail_five_significant_rules(system, items, monkeypatch):
+    # The same figures, as the last test shows, and a hundred times as fast.
+    monkeypatch.setattr("opengrade.gate.pairs.chance_below", lambda t, freedom: stdtr(freedom, t))
     chances = [chance_of_fall(each) for each in samples(system[0], items, 5 * TRIALS, 3)]
     failed = np.mean(np.reshape(chances, (TRIALS, 5)).min(axis=1) < FALSE_ALARMS / 5)
     print(f"\n{items} items: {failed:.1%} false alarms")
