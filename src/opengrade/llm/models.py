@@ -1,5 +1,6 @@
 """What the list that ships with LiteLLM says of a model."""
 
+import re
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -21,7 +22,9 @@ class Listing(NamedTuple):
         """Whether it reasons unasked. Sending an effort to another would only raise the bill."""
         entry = self.entry
         if "claude" in self.name:
-            return bool(entry.get("thinking_on_by_default") or entry.get("thinking_always_on"))
+            # The older list in the AWS bundle lacks the first flag, which is true from Claude 5 on.
+            flagged = entry.get("thinking_on_by_default") or entry.get("thinking_always_on")
+            return bool(flagged or (entry and re.search(r"claude-[a-z]+-[5-9]", self.name)))
         return (
             bool(entry.get("supports_reasoning"))
             and entry.get("default_reasoning_effort") != "none"

@@ -15,7 +15,9 @@ MAX_BYTES = 250_000
 _CUTS = ((20_000, 200), (4000, 60), (1000, 20), (200, 5), (40, 1))
 _DEPTH = 6
 _TONES = {"supported": "pass", "covered": "pass", "relevant": "pass", "contradicted": "fail"}
-_TONES |= {"invalid_citation": "fail", "not_relevant": "quiet", "uncited": "quiet"}
+_TONES |= {"invalid_citation": "fail"} | dict.fromkeys(
+    ("not_relevant", "uncited", "no_fact"), "quiet"
+)
 _ORDER = {FAIL: 0, ERROR: 1, PASS: 2}
 
 
