@@ -67,6 +67,28 @@ Parameters:
     Default: "true"
     AllowedValues: ["true", "false"]
     Description: Whether results, caches and traces keep text.
+  TargetHosts:
+    Type: String
+    Default: ""
+    Description: The hosts that stored targets may call, as host or host:port, separated by commas.
+  MaxScorers:
+    Type: Number
+    Default: 40
+    MinValue: 1
+    MaxValue: 10000
+    Description: The most scorer functions that one run has at once. Keep the caps' sum below the account's Lambda quota.
+  MaxWorkers:
+    Type: Number
+    Default: 20
+    MinValue: 2
+    MaxValue: 1000
+    Description: The most background jobs at once.
+  MaxLiveWorkers:
+    Type: Number
+    Default: 5
+    MinValue: 2
+    MaxValue: 1000
+    Description: The most functions that score live traffic at once.
   ApiRateLimit:
     Type: Number
     Default: 100
@@ -122,6 +144,9 @@ Globals:
         OPENGRADE_AWS_SCHEDULER_ROLE_ARN: !GetAtt SchedulerRole.Arn
         OPENGRADE_AWS_ADMIN_TOKEN_ARN: !Ref AdminToken
         OPENGRADE_AWS_JUDGE_KEYS_ARN: !Ref JudgeKeys
+        OPENGRADE_AWS_TARGET_SECRETS_ARN: !Ref TargetSecrets
+        OPENGRADE_TARGET_HOSTS: !Ref TargetHosts
+        OPENGRADE_MAX_SCORERS: !Ref MaxScorers
         LLM_MODEL: !Ref JudgeModel
         LLM_ALLOWED_MODELS: !Ref AllowedJudgeModels
         LLM_API_BASE: !Ref JudgeApiBase
@@ -253,6 +278,12 @@ Resources:
       Description: The judge's API key, or a JSON object of provider variables such as OPENAI_API_KEY
       SecretString: "{}"
 
+  TargetSecrets:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: The secrets of stored targets, as a JSON object by project id, then origin, then name
+      SecretString: "{}"
+
   # ---- API
 
   HttpApi:
@@ -349,6 +380,10 @@ Resources:
       Policies:
         - !Ref UseStore
         - !Ref CallJudges
+        - Statement:
+            - Effect: Allow
+              Action: secretsmanager:GetSecretValue
+              Resource: !Ref TargetSecrets
 
   FinalizeFunction:
     Type: AWS::Serverless::Function
@@ -488,7 +523,7 @@ Resources:
       FunctionName: !Ref WorkerFunction
       BatchSize: 1  # One job may need the whole time limit.
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: {MaximumConcurrency: 20}
+      ScalingConfig: {MaximumConcurrency: !Ref MaxWorkers}
 
   LiveMapping:
     Type: AWS::Lambda::EventSourceMapping
@@ -497,7 +532,7 @@ Resources:
       FunctionName: !Ref LiveFunction
       BatchSize: 5
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: {MaximumConcurrency: 5}
+      ScalingConfig: {MaximumConcurrency: !Ref MaxLiveWorkers}
 
   ScheduleGroup:
     Type: AWS::Scheduler::ScheduleGroup
@@ -768,6 +803,9 @@ Outputs:
   JudgeKeysSecret:
     Description: Put the judge's API key here.
     Value: !Ref JudgeKeys
+  TargetSecretsSecret:
+    Description: Put the secrets of stored targets here.
+    Value: !Ref TargetSecrets
   InboxBucket:
     Description: A file under incoming/PROJECT_ID/ starts a run.
     Value: !Ref InboxBucket

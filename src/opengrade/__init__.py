@@ -13,13 +13,17 @@ if TYPE_CHECKING:
     from opengrade.sdk.evaluating import aevaluate_retrieval as aevaluate_retrieval
     from opengrade.sdk.evaluating import evaluate as evaluate
     from opengrade.sdk.evaluating import evaluate_retrieval as evaluate_retrieval
+    from opengrade.sdk.evaluating import retry as retry
     from opengrade.sdk.evaluation import Evaluation as Evaluation
     from opengrade.sdk.generating import generate as generate
     from opengrade.sdk.llm_judge import LlmJudge as LlmJudge
+    from opengrade.sdk.stored import create_target as create_target
     from opengrade.sdk.stored import delete_dataset as delete_dataset
+    from opengrade.sdk.stored import delete_target as delete_target
     from opengrade.sdk.stored import download_dataset as download_dataset
     from opengrade.sdk.stored import list_baselines as list_baselines
     from opengrade.sdk.stored import list_datasets as list_datasets
+    from opengrade.sdk.stored import list_targets as list_targets
     from opengrade.sdk.stored import set_baseline as set_baseline
     from opengrade.sdk.stored import unset_baseline as unset_baseline
     from opengrade.sdk.tracing import flush_traces as flush_traces
@@ -32,12 +36,12 @@ else:
         "core.errors": "OpengradeError",
         "sdk.answers": "Answer",
         "sdk.code_metrics": "metric",
-        "sdk.evaluating": "aevaluate aevaluate_retrieval evaluate evaluate_retrieval",
+        "sdk.evaluating": "aevaluate aevaluate_retrieval evaluate evaluate_retrieval retry",
         "sdk.evaluation": "Evaluation",
         "sdk.generating": "generate",
         "sdk.llm_judge": "LlmJudge",
         "sdk.stored": "delete_dataset download_dataset list_baselines "
-        "list_datasets set_baseline unset_baseline",
+        "list_datasets set_baseline unset_baseline create_target delete_target list_targets",
         "sdk.tracing": "flush_traces output_of set_retrieval_documents trace tracer_provider",
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

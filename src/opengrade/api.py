@@ -133,6 +133,8 @@ OPERATIONS = {
         Route("DELETE", RUN, Project.delete_run, "write", 202),
         Route("POST", f"{RUN}/cancel", Project.cancel_run, "write", 202),
         Route("POST", f"{RUN}/retry", Project.retry_run, "write", 202),
+        Route("GET", f"{RUN}/open-items", Project.list_open_items, "write"),
+        Route("POST", f"{RUN}/answers", Project.add_answers, "write"),
         Route("GET", f"{RUN}/results", Project.list_results, "read"),
         Route("GET", f"{RUN}/items", Project.list_items, "read"),
         Route("GET", f"{RUN}/items/<position>", Project.get_item, "read"),
@@ -152,6 +154,11 @@ OPERATIONS = {
         Route("POST", f"{PROJECT}/baselines", Project.set_baseline, "write"),
         Route("GET", f"{PROJECT}/baselines", Project.list_baselines, "read"),
         Route("DELETE", f"{PROJECT}/baselines", Project.unset_baseline, "write", 204),
+    ],
+    "targets": [
+        Route("POST", f"{PROJECT}/targets", Project.create_target, "write", 201),
+        Route("GET", f"{PROJECT}/targets", Project.list_targets, "read"),
+        Route("DELETE", f"{PROJECT}/targets/<target_name>", Project.delete_target, "write", 204),
     ],
     "schedules": [
         Route("POST", f"{PROJECT}/schedules", Project.create_schedule, "write", 201),

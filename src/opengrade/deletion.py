@@ -13,6 +13,7 @@ from opengrade.projects.directory import project_records
 from opengrade.projects.experiments import EXPERIMENTS, output_batches, outputs_blob
 from opengrade.projects.idempotency import IDEMPOTENCY_KEYS
 from opengrade.projects.metrics_sets import EVALUATORS, METRICS_SETS
+from opengrade.projects.targets import TARGETS
 from opengrade.projects.tasks import TASKS
 from opengrade.projects.tokens import TOKENS
 from opengrade.projects.uploads import remove_uploads
@@ -142,6 +143,7 @@ def purge_project(project: Workspace) -> None:
     purge_experiments(project, experiment_ids=ids)
     for records in (TOKENS, TASKS, IDEMPOTENCY_KEYS, RUN_NAMES, DATASETS, METRICS_SETS, EVALUATORS):
         records.of(project).clear()
+    TARGETS.of(project).clear()
     purge_cache(project, gold=True)
     Traces(project).purge()
     remove_uploads(project)

@@ -17,12 +17,13 @@ from opengrade.projects import (
     directory,
     experiments,
     metrics_sets,
+    targets,
     tasks,
     tokens,
     uploads,
 )
 from opengrade.projects.tasks import Task
-from opengrade.runs import baselines, control, export, preview, results, review, start
+from opengrade.runs import answering, baselines, control, export, preview, results, review, start
 from opengrade.runs.review import ReviewRequest, RunReport
 from opengrade.runs.run import Run
 from opengrade.triggers import schedules
@@ -84,6 +85,8 @@ class Project(start.RunStarter):
     delete_run = deletion.delete_run
     cancel_run = control.cancel_run
     retry_run = control.retry_run
+    list_open_items = answering.list_open_items
+    add_answers = answering.add_answers
     list_results = results.list_results
     list_items = results.list_items
     get_item = results.get_item
@@ -94,6 +97,10 @@ class Project(start.RunStarter):
     set_baseline = baselines.set_baseline
     list_baselines = baselines.list_baselines
     unset_baseline = baselines.unset_baseline
+
+    create_target = targets.create_target
+    list_targets = targets.list_targets
+    delete_target = targets.delete_target
 
     create_schedule = schedules.create_schedule
     list_schedules = schedules.list_schedules

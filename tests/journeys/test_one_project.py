@@ -31,8 +31,6 @@ def test_a_dry_run_counts_the_calls_of_the_run_and_never_passes(host):
     assert (
         opengrade.evaluate(items, metrics=metrics).usage.llm_calls == estimate.usage.llm_calls > 0
     )
-    with pytest.raises(opengrade.OpengradeError, match="dry_run"):
-        opengrade.evaluate(items, str, metrics, dry_run=True)
 
 
 def test_a_repeated_key_returns_the_first_run_without_calling_the_task(host):

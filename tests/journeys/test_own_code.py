@@ -197,21 +197,3 @@ def test_retry_is_not_offered_for_a_metrics_error(cli):
     assert "retry" not in cli("show", result.id).out
     refused = cli("retry", result.id)
     assert (refused.code, "evaluate again" in refused.err) == (2, True)
-
-
-def test_an_interrupted_tasks_answers_are_kept(cli, write, home):
-    async def interrupted():
-        async def task(question):
-            if "2" in question:
-                running.cancel()
-                await asyncio.sleep(60)
-            return "shop"
-
-        running = asyncio.create_task(opengrade.aevaluate(items, task, ["contains"], concurrency=1))
-        await asyncio.wait([running])
-
-    items = rows(3, expected_output="shop")
-    asyncio.run(interrupted())
-    (saved,) = home.glob("answers-*.jsonl")
-    run = cli("run", write("d.jsonl", items), "--outputs", saved, "--metric", "contains", "--json")
-    assert run.json["metrics"]["contains"]["passed"] == 2

@@ -58,7 +58,7 @@ def test_bad_input_is_refused_before_the_task_runs(host):
 
 def test_an_application_that_raises_fails_the_gate_despite_good_inline_answers():
     def broken(question):
-        raise ConnectionError("the index is down")
+        raise RuntimeError("the index is down")
 
     result = opengrade.evaluate(rows(3), broken, ["exact_match", brief])
     assert result.gate.verdict == "fail"

@@ -1,6 +1,7 @@
 """The real template on moto, deployed once. Mark its tests with `on_moto`."""
 
 import json
+import socket
 import uuid
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -18,7 +19,14 @@ MAX_CALLS = 24
 
 
 @pytest.fixture(scope="session")
-def deployed():
+def rag_port():
+    """A free port, which the stack's targets may call."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def deployed(rag_port):
     from moto.stepfunctions.parser.asl.component.common.retry import retrier_decl
 
     from opengrade.sandbox.harness import running_stack
@@ -28,6 +36,7 @@ def deployed():
             "JudgeModel": "openai/gpt-4o-mini",
             "JudgeApiBase": judge.url,
             "MaxConcurrentCalls": str(MAX_CALLS),
+            "TargetHosts": f"127.0.0.1:{rag_port}",
         }
         with (
             running_stack(parameters, JUDGE_KEY) as stack,

@@ -9,7 +9,17 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli import datasets, inspecting, judge, live, reviewing, schedules, scoring, serving
+from opengrade.cli import (
+    datasets,
+    inspecting,
+    judge,
+    live,
+    reviewing,
+    schedules,
+    scoring,
+    serving,
+    targets,
+)
 from opengrade.cli.datasets import convert, init, inspect
 from opengrade.cli.generating import generate
 from opengrade.cli.report_files import ReportFiles
@@ -44,6 +54,7 @@ app.add_typer(baselines, name="baseline")
 app.add_typer(judge.app, name="judge")
 app.add_typer(serving.projects, name="projects")
 app.add_typer(serving.tokens, name="tokens")
+app.add_typer(targets.app, name="targets")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(live.live, name="live")
 app.add_typer(live.traces, name="traces")

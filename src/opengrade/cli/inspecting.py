@@ -44,7 +44,7 @@ def show(run: RunReference, group_by: GroupBy = None, as_json: AsJson = False) -
     from opengrade.runs.review import ReviewRequest
 
     project = open_project()
-    finished = terminal.follow(project, project.find_run(run), own=False)
+    finished = terminal.follow(project, project.find_run(run))
     review = project.report(finished.id, ReviewRequest(group_by=group_by or []))
     terminal.conclude_review(project, review, as_json)
 

@@ -210,7 +210,7 @@ def _review(
 
     rules = load_policy(policy) if policy else None
     project = open_project()
-    finished = terminal.follow(project, project.run_or_file(run), own=False)
+    finished = terminal.follow(project, project.run_or_file(run))
     request = ReviewRequest(
         baseline=None if baseline is None else project.baseline_reference(baseline),
         policy=rules,

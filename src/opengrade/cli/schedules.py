@@ -19,12 +19,23 @@ def create(
     experiment: Annotated[
         str | None, typer.Option(metavar="ID", help="Score this experiment again.")
     ] = None,
+    dataset: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|NAME", help="Score this dataset. A file is stored first."),
+    ] = None,
     prefix: Annotated[
         str | None,
         typer.Option(help="Score the newest file under scheduled/PROJECT_ID/PREFIX in the inbox."),
     ] = None,
     traffic: Annotated[
         int | None, typer.Option(metavar="N", help="Score up to N of the last day's traces.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Ask this stored target for the answers.")
+    ] = None,
+    metrics: Annotated[Path | None, typer.Option(metavar="FILE", help="A metrics file.")] = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="Score with this kind. Repeatable.")
     ] = None,
     timezone: Annotated[str, typer.Option(help="Such as Europe/Paris.")] = "UTC",
     name: Annotated[str | None, typer.Option(help="The label of its runs.")] = None,
@@ -34,22 +45,35 @@ def create(
     ] = None,
 ) -> None:
     """Create a schedule, and print its id."""
+    from opengrade.datasets import read_dataset
+    from opengrade.evaluators.metrics import entry_for, load_metrics
     from opengrade.gate.policy import load_policy
+    from opengrade.sdk.sources import dataset_name
+    from opengrade.sdk.stored import dataset_named
     from opengrade.triggers.schedules import NewSchedule
 
-    if [experiment, prefix, traffic].count(None) != 2:
-        raise InputError("give either --experiment, --prefix or --traffic")
+    if [experiment, dataset, prefix, traffic].count(None) != 3:
+        raise InputError("give either --experiment, --dataset, --prefix or --traffic")
+    entries = (load_metrics(metrics) if metrics else []) + list(map(entry_for, metric or ()))
+    project = remote()
+    if dataset and Path(dataset).is_file():
+        dataset = project.store_dataset(dataset_name(dataset), read_dataset(dataset)).id
+    elif dataset:
+        dataset = dataset_named(project, dataset).id
     asked = NewSchedule(
         expression=expression,
         timezone=timezone,
         experiment_id=experiment,
+        dataset_id=dataset,
+        target=target,
+        metrics=entries or None,
         prefix=prefix,
         traffic=traffic,
         name=name,
         policy=load_policy(policy) if policy else None,
         baseline=baseline,
     )
-    typer.echo(remote().create_schedule(asked).id)
+    typer.echo(project.create_schedule(asked).id)
 
 
 @app.command("list")
@@ -62,12 +86,12 @@ def list_schedules(as_json: AsJson = False) -> None:
         typer.echo(to_json(found))
         return
     for each in found:
-        targets = {"experiment": "experiment_id", "prefix": "prefix", "traffic": "traffic"}
+        keys = ("experiment_id", "dataset_id", "prefix", "traffic", "target")
         cells = (
             each["id"],
             each["name"] or "-",
             f"{each['expression']} {each['timezone']}",
-            *(f"{word} {each[key]}" for word, key in targets.items() if each[key] is not None),
+            *(f"{key.removesuffix('_id')} {each[key]}" for key in keys if each[key] is not None),
             f"last run {each['last_run_id'] or 'none'}",
         )
         typer.echo("\t".join(map(printable, cells)))

@@ -1,7 +1,9 @@
 """Commands that start, resume and stop runs."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -29,6 +31,26 @@ from opengrade.cli.reviewing import (
 
 if TYPE_CHECKING:
     from opengrade.datasets import ReadOptions
+    from opengrade.project import Project
+    from opengrade.runs.run import Run
+    from opengrade.sdk.calling import OwnCode, Started
+    from opengrade.sdk.naming import Named
+    from opengrade.sdk.selection import Selection
+
+Task = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:FUNCTION", help="Call this on each input for the answers."),
+]
+Target = Annotated[
+    str | None,
+    typer.Option(metavar="FILE|URL|NAME", help="Ask this HTTP application for the answers."),
+]
+Concurrency = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Calls of the task or target at once (8).")
+]
+Timeout = Annotated[
+    float | None, typer.Option(min=0, metavar="SECONDS", help="For one call of the task or target.")
+]
 
 
 @reads_file
@@ -39,16 +61,10 @@ def run(
     outputs: Annotated[
         str | None, typer.Option(metavar="FILE", help="The answers, if not in the dataset.")
     ] = None,
-    task: Annotated[
-        str | None,
-        typer.Option(metavar="MODULE:FUNCTION", help="Call this on each input for the answers."),
-    ] = None,
-    concurrency: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Calls of the task at once.")
-    ] = 8,
-    task_timeout: Annotated[
-        float | None, typer.Option(min=0, metavar="SECONDS", help="For one call of the task.")
-    ] = None,
+    task: Task = None,
+    target: Target = None,
+    concurrency: Concurrency = None,
+    task_timeout: Timeout = None,
     metrics: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A metrics file. Default: the default set.")
     ] = None,
@@ -94,16 +110,23 @@ def run(
     """Score a dataset, and say whether the release may ship."""
     from opengrade.cli import terminal
     from opengrade.core.usage import Budget
-    from opengrade.evaluators.metrics import entry_for, load_metrics
+    from opengrade.evaluators.metrics import entry_for
     from opengrade.gate.policy import load_policy
+    from opengrade.runs.preview import Estimate
     from opengrade.runs.start import PackRequest, RunInput
+    from opengrade.sdk.calling import start
+    from opengrade.sdk.naming import Named, stored_name
     from opengrade.sdk.sources import dataset_name, placed, read_pair
 
     if metrics and not (metrics.suffix or metrics.exists()):
         raise typer.BadParameter(
             f"{metrics} is not a file; a kind goes to --metric", param_hint="--metrics"
         )
-    entries = load_metrics(metrics) if metrics else []
+    named = Named(
+        task=task, target=target, metrics=metrics, concurrency=concurrency, timeout=task_timeout
+    )
+    chosen, code = _loaded(named, retrieves=retrieval_only)
+    entries = chosen.entries
     request = PackRequest(
         metrics=entries + [entry_for(kind) for kind in dict.fromkeys(metric or ())] or None,
         policy=load_policy(policy) if policy else None,
@@ -111,51 +134,99 @@ def run(
         allow_mismatch=allowed(allow_mismatch),
         group_by=group_by or [],
         name=name,
+        target=stored_name(target),
         retrieval_only=retrieval_only,
         no_cache=no_cache,
         budget=Budget(max_calls=max_calls, max_cost=max_cost),
     )
-    if task and (outputs or dry_run):
-        raise typer.BadParameter(
-            "it cannot be used with --outputs or --dry-run", param_hint="--task"
-        )
     files = report_files(junit, markdown, html)
     project = open_project()
     with placed(metrics, policy):
         request.baseline = None if baseline is None else project.baseline_reference(baseline)
         items, answers = read_pair(dataset, outputs, options, qrels)
-        kept = items.keep() if task else []
         given = RunInput(dataset_name(dataset), items, answers, app_version)
-        experiment = project.prepare_run(given, request, idempotency_key)
-        for reading in filter(None, (items, answers)):
-            print_mapping(terminal.errors(), reading)
-        if task and not experiment.last_run_id:  # A repeated key's run has its answers.
-            from opengrade.sdk.task_runner import run_named_task
 
-            if not retrieval_only:
-                items.check_reference()
-            made = run_named_task(task, kept, concurrency, task_timeout, retrieves=retrieval_only)
-            project.store_outputs(experiment.id, made)
-        if dry_run:
-            terminal.print_estimate(project.estimate(experiment.id, request), as_json)
-            return
-        started = project.start_run(experiment, request, idempotency_key)
-    terminal.conclude(project, terminal.follow(project, started), as_json, files)
+        def tell_mapping() -> None:
+            for reading in filter(None, (items, answers)):
+                print_mapping(terminal.errors(), reading)
+
+        started = start(
+            project,
+            given,
+            request,
+            code,
+            key=idempotency_key,
+            dry_run=dry_run,
+            on_read=tell_mapping,
+        )
+    if isinstance(started, Estimate):
+        terminal.print_estimate(started, as_json)
+    else:
+        terminal.conclude(project, _finished(project, started, named), as_json, files)
+
+
+def _loaded(named: "Named", *, retrieves: bool) -> "tuple[Selection, OwnCode]":
+    """Imports the user's code. What it prints goes to standard error, here and in `_finished`."""
+    from opengrade.sdk.naming import own_code
+    from opengrade.sdk.selection import select
+    from opengrade.sdk.task_runner import named_function
+
+    with redirect_stdout(sys.stderr):
+        chosen = select(named.metrics)
+        task = named_function(named.task, "--task", named.folder) if named.task else None
+    limits: dict[str, Any] = {"concurrency": named.concurrency, "timeout": named.timeout}
+    return chosen, own_code(task, named.target, chosen.code, retrieves=retrieves, **limits)
+
+
+def _finished(project: "Project", started: "Started", named: "Named") -> "Run":
+    """Ctrl-C stops the run, which keeps its answers and results."""
+    from opengrade.cli import terminal
+    from opengrade.core.threads import block_on
+    from opengrade.sdk.calling import see_through
+    from opengrade.sdk.naming import forget
+
+    if started.code:
+        named.remember(started.run)
+    try:
+        with redirect_stdout(sys.stderr):
+            ended = block_on(see_through(project, started))
+    except KeyboardInterrupt:
+        terminal.errors().print("Stopping, and keeping what has been answered and scored.")
+        ended = project.wait(project.cancel_run(started.run.id))
+    if started.code:
+        forget(ended)
+    return ended
 
 
 def retry(
-    run: RunReference, max_calls: MaxCalls = None, max_cost: MaxCost = None, as_json: AsJson = False
+    run: RunReference,
+    task: Task = None,
+    target: Target = None,
+    metrics: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The file with the run's metric functions.")
+    ] = None,
+    concurrency: Concurrency = None,
+    task_timeout: Timeout = None,
+    max_calls: MaxCalls = None,
+    max_cost: MaxCost = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Score a run's ERRORs again, or continue a stopped run."""
+    """Ask for a run's missing answers and score its ERRORs again, or continue a stopped run.
+
+    The machine that started the run remembers its task or target.
+    """
     from opengrade.cli import terminal
     from opengrade.core.usage import Budget
-    from opengrade.runs.control import Retry
+    from opengrade.sdk.naming import Named, resume, returns_documents
 
     project = open_project()
-    started = project.retry_run(
-        project.find_run(run).id, Retry(budget=Budget(max_calls=max_calls, max_cost=max_cost))
-    )
-    terminal.conclude(project, terminal.follow(project, started), as_json)
+    found = project.find_run(run)
+    named = Named(
+        task=task, target=target, metrics=metrics, concurrency=concurrency, timeout=task_timeout
+    ).or_remembered(found)
+    _, code = _loaded(named, retrieves=returns_documents(found))
+    started = resume(project, found, code, Budget(max_calls=max_calls, max_cost=max_cost))
+    terminal.conclude(project, _finished(project, started, named), as_json)
 
 
 def cancel(run: RunReference) -> None:

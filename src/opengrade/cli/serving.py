@@ -128,11 +128,16 @@ def sandbox(
         "RedactForJudges": str(settings.llm_redact).lower(),
         "MaxConcurrentCalls": str(settings.llm_max_concurrency),
         "CaptureContent": str(settings.content_capture_enabled).lower(),
+        "TargetHosts": settings.opengrade_target_hosts,
         "LogLevel": "WARNING",
     }
     key = settings.llm_api_key.get_secret_value() if settings.llm_api_key else None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), running_stack(parameters, key, port=port) as stack:
+        stack.deployment.client("secretsmanager").put_secret_value(
+            SecretId=stack.deployment.ref("TargetSecrets"),
+            SecretString=settings.opengrade_target_secrets.get_secret_value(),
+        )
         variables = {
             "OPENGRADE_URL": stack.url,
             "OPENGRADE_TOKEN": stack.admin_token,

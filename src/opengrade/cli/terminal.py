@@ -61,18 +61,12 @@ def print_json(value: BaseModel | Sequence[BaseModel]) -> None:
         typer.echo(f"[{','.join(each.model_dump_json() for each in value)}]".encode())
 
 
-def follow(project: Project, run: Run, *, own: bool = True) -> Run:
-    """Wait for the run, with progress on standard error. Ctrl-C stops it if it is our `own`."""
+def follow(project: Project, run: Run) -> Run:
+    """Waits for someone else's run, with progress on standard error."""
     if run.finished:
         return run
-    try:
-        with run_progress(run) as tell:
-            return project.wait(run, tell)
-    except KeyboardInterrupt:
-        if not own:
-            raise
-        errors().print("Stopping, and keeping what has been scored.")
-        return project.wait(project.cancel_run(run.id))
+    with run_progress(run) as tell:
+        return project.wait(run, tell)
 
 
 def conclude(project: Project, run: Run, as_json: bool, files: Files | None = None) -> NoReturn:
@@ -104,6 +98,9 @@ def conclude_review(
             console.print(f"  {count:>{len(f'{run.items:,}')},}  {wording.CAUSES[cause]}")
         _print_worst(console, project, run)
     _print_errors(console, project, run, quoting=not as_json)
+    if run.halt:
+        why = excerpt(run.halt.message, 600)
+        console.print(Text.assemble(("\nStopped asking: ", "yellow"), why))
     for warning in run.warnings:
         console.print(Text.assemble(("\nNote: ", "yellow"), printable(warning.message)))
     if not as_json:
@@ -136,6 +133,11 @@ def print_estimate(estimate: Estimate, as_json: bool) -> None:
         print_json(estimate)
     else:
         output().print(f"Expected for {estimate.items:,} items: {wording.spent(estimate.usage)}")
+        if estimate.application_calls:
+            output().print(
+                f"And {estimate.application_calls:,} calls of the application, whose answers "
+                "and documents are guessed at here."
+            )
         output().print("Nothing was sent. Tokens and cost are estimates.", style="dim")
 
 

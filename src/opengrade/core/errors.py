@@ -60,6 +60,17 @@ class ErrorType(StrEnum):
     EVALUATOR_FAILED = "evaluator_failed"
     INVALID_SCORE = "invalid_score"
     NOT_RUN = "not_run"
+    APPLICATION_UNAVAILABLE = "application_unavailable"
+    CREDENTIAL_REFUSED = "credential_refused"
+    REPLY_UNREADABLE = "reply_unreadable"
+
+
+# The item has no answer yet, which says nothing of the application's quality.
+APPLICATION_ERRORS = (
+    ErrorType.APPLICATION_UNAVAILABLE,
+    ErrorType.CREDENTIAL_REFUSED,
+    ErrorType.REPLY_UNREADABLE,
+)
 
 
 class ScoringError(Exception):

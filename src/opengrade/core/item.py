@@ -42,6 +42,8 @@ class Output(TypedDict, total=False):
     context: Json
     # Why there is no output, such as the exception of a task. It fails every metric.
     output_error: str
+    # Beside `output_error`, an error type: the answer is unknown, and every metric is an ERROR.
+    outage: str
     # Results of metrics that ran in the user's process, by metric name.
     computed: dict[str, Json]
 

@@ -35,6 +35,8 @@ class Runtime:
     launcher: Launcher
     judge: JudgeDefaults
     capture_content: bool = True
+    # Of one run at once, where each is a function of its own.
+    max_scorers: int = 40
     # It is given each finished run, at least once.
     notify: Callable[[Any], None] | None = None
     uploads: Uploads | None = None
@@ -42,6 +44,9 @@ class Runtime:
     inbox: Inbox | None = None
     # The token that may do everything, in every project.
     admin_token: Callable[[], str | None] | None = None
+    # The hosts that stored targets may call, and JSON with their secrets by project and origin.
+    target_hosts: tuple[str, ...] = ()
+    target_secrets: Callable[[], str] = lambda: "{}"
 
     def project(self, project_id: str) -> "Workspace":
         return Workspace(self, project_id)

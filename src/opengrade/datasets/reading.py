@@ -9,7 +9,6 @@ from typing import Any, BinaryIO, Generic, TypeVar, cast
 from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError
 from opengrade.core.item import Item, Output, row_id, split_row_id
-from opengrade.datasets.fields import REPLACED, advice
 from opengrade.datasets.formats import open_rows
 from opengrade.datasets.formats.rows import Rows, record_rows
 from opengrade.datasets.formats.trec import trec_rows
@@ -46,24 +45,6 @@ class Reading(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         return cast(Iterator[T], self._items)
-
-    def keep(self) -> list[T]:
-        """A list that fills with the items as whoever iterates the reading goes through them."""
-        kept: list[Any] = []
-
-        def keeping(items: Iterator[Json]) -> Iterator[Json]:
-            for item in items:
-                kept.append(item)
-                yield item
-
-        self._items = keeping(self._items)
-        return kept
-
-    def check_reference(self) -> None:
-        """Before a task is paid for: refuse a finished reading that seems to miss its reference."""
-        for field in ("expected_output", REPLACED):
-            if column := self.unread.get(field):
-                raise InputError(f"{self.name}: {advice(field, column)}")
 
     def _read(self, opener: Opener, options: ReadOptions) -> Iterator[Json]:
         problems = Problems(self.name)

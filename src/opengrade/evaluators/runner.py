@@ -7,7 +7,15 @@ from functools import partial
 from typing import Any
 
 from opengrade.core.item import EvaluationSample, Item, sample_of
-from opengrade.core.result import EXCUSED, EvaluationResult, Result, SkipReason, fail_min, skip
+from opengrade.core.result import (
+    EXCUSED,
+    EvaluationResult,
+    Result,
+    SkipReason,
+    error,
+    fail_min,
+    skip,
+)
 from opengrade.evaluators.base import Check, Evaluator, Metric, View, gold_needed, is_blank, reader
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges.base import Judge
@@ -58,6 +66,8 @@ class _Unit:
         if "output_error" in item:
             reason = case.metadata["skip_reason"] if type(case) is EvaluationResult else None
             if reason != SkipReason.MISSING_GOLD:  # Without gold, no answer would have had a score.
+                if "outage" in item:
+                    return error(item["output_error"], error_type=item["outage"])
                 return fail_min(item["output_error"], missing_output=True)
         if type(case) is EvaluationResult:
             reason = case.metadata["skip_reason"]

@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 from opengrade.core.encoding import clean_text, plain
-from opengrade.core.errors import ErrorType, ScoringError
+from opengrade.core.errors import APPLICATION_ERRORS, ErrorType, ScoringError
 from opengrade.core.result import (
     ERROR,
     EXCUSED,
@@ -38,7 +38,7 @@ _CODES = {SKIPPED: {"skip_reason"}, ERROR: {"error_type"}}
 # Codes that tell of the run or of the dataset, which only the engine can know.
 _RESERVED = frozenset(
     {ErrorType.NOT_RUN, ErrorType.BUDGET_EXHAUSTED, ErrorType.LLM_NOT_CONFIGURED}
-    | {*EXCUSED, SkipReason.RETRIEVAL_ONLY}
+    | {*APPLICATION_ERRORS, *EXCUSED, SkipReason.RETRIEVAL_ONLY}
 )
 
 

@@ -36,6 +36,7 @@ _NOTHING_TO_JUDGE = EXCUSED | {SkipReason.MISSING_USAGE, SkipReason.RETRIEVAL_ON
 _STOPPED = {
     "cancelled": "the run was cancelled",
     "interrupted": "the run was interrupted",
+    "application": "the application was down, refused the credential, or could not be understood",
     "budget": "the run reached its limit on calls or cost",
 }
 

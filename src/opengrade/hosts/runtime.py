@@ -13,6 +13,7 @@ def build_runtime(settings: Settings, *, table: Table, server: bool = True, **ho
     check_format(table)
     allowed = frozenset(filter(None, map(str.strip, settings.llm_allowed_models.split(","))))
     key = settings.llm_api_key
+    host.setdefault("target_secrets", settings.opengrade_target_secrets.get_secret_value)
     return Runtime(
         table=table,
         llm=LiteLlm(
@@ -35,5 +36,7 @@ def build_runtime(settings: Settings, *, table: Table, server: bool = True, **ho
             allowed_models=allowed if server else None,
         ),
         capture_content=settings.content_capture_enabled,
+        max_scorers=settings.opengrade_max_scorers,
+        target_hosts=tuple(settings.opengrade_target_hosts.replace(",", " ").split()),
         **host,
     )

@@ -21,6 +21,10 @@ class Settings(BaseSettings, env_ignore_empty=True, str_strip_whitespace=True, a
     opengrade_token: SecretStr | None = None
     opengrade_project: str = DEFAULT_PROJECT
     opengrade_admin_token: Annotated[SecretStr, Field(min_length=16)] | None = None
+    # The hosts, comma-separated, that stored targets may call, and JSON with their secrets.
+    opengrade_target_hosts: str = ""
+    opengrade_target_secrets: SecretStr = SecretStr("{}")
+    opengrade_max_scorers: int = Field(default=40, ge=1, le=10_000)
     content_capture_enabled: bool = True
 
     llm_model: str | None = None

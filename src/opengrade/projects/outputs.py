@@ -15,7 +15,7 @@ from opengrade.datasets.problems import shown
 from opengrade.projects.datasets import DATASETS, dataset_blob
 from opengrade.projects.experiments import Experiment, output_batches, outputs_blob
 
-OUTPUT_KEYS = ("actual_output", "context", "output_error", "computed")
+OUTPUT_KEYS = ("actual_output", "context", "output_error", "outage", "computed")
 # How an output was matched, if not by an id that the user gave it.
 _UNNAMED = b"question"
 _NO_OUTPUT = {"output_error": "the experiment has no output for this item"}

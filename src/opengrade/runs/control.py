@@ -14,6 +14,7 @@ from opengrade.core.records import After, Limit, Page
 from opengrade.core.usage import Budget
 from opengrade.core.workspace import Workspace
 from opengrade.projects.experiments import EXPERIMENTS
+from opengrade.runs.answers import Answers
 from opengrade.runs.finalize import finalize
 from opengrade.runs.run import (
     IMPORTED,
@@ -24,6 +25,7 @@ from opengrade.runs.run import (
     accepted,
     execution_of,
     imported,
+    mark_stopped,
     stored_run,
 )
 from opengrade.runs.score import check_unchanged
@@ -41,6 +43,9 @@ SAVING_SECONDS = 60
 class Retry(Request):
     budget: Budget | None = Field(
         default=None, description="Without one, the old one applies anew."
+    )
+    answering: bool = Field(
+        default=False, description="Of a run with a `caller`: you will send the missing outputs."
     )
 
 
@@ -85,7 +90,7 @@ def current(project: Workspace, run: Run) -> Run:
     alive = project.runtime.launcher.alive(execution)
     if alive or (alive is None and now() < run.started_at + LAUNCH_GRACE):
         return run.model_copy(update={"done": Shards(project, run).progress()})
-    run = _mark_stopped(project, run, "interrupted")
+    run = mark_stopped(project, run, "interrupted")
     if run.finished:
         return run
     if run.shards <= INLINE_SHARDS:
@@ -108,7 +113,7 @@ def close_run(project: Workspace, *, run_id: str, generation: int) -> None:
 
 def cancel_run(project: Workspace, run_id: str) -> Run:
     """Stop a run, keeping what it has scored."""
-    run = _mark_stopped(project, _own_run(project, run_id), "cancelled")
+    run = mark_stopped(project, _own_run(project, run_id), "cancelled")
     if not run.finished:
         # Scorers see the mark and commit what they have, which stopping them now would lose.
         project.submit("run.finalize", SAVING_SECONDS, run_id=run.id, generation=run.generation)
@@ -116,7 +121,7 @@ def cancel_run(project: Workspace, run_id: str) -> Run:
 
 
 def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
-    """Score again the results that are ERROR, and only those."""
+    """Score again the results that are ERROR, and only those. Missing answers are asked for."""
     run = _own_run(project, run_id)
     if not run.finished:
         raise ConflictError(f"run {run.id} has not finished")
@@ -130,6 +135,12 @@ def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
             "not call; mend it, and evaluate again"
         )
     check_unchanged(run, project.runtime.judge)
+    if run.options.caller and not request.answering and _lacks_answers(project, run):
+        raise ConflictError(
+            f"run {run.id} lacks answers that only its caller's machine can give. There, run "
+            "`opengrade retry` with the --task or --target and the --metrics that it began with, "
+            "or call `opengrade.retry`"
+        )
 
     def reopen(stored: Run) -> None:
         if stored.generation != run.generation:
@@ -137,7 +148,7 @@ def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
         stored.generation += 1
         stored.status, stored.started_at = Status.PENDING, now()
         stored.gate = stored.comparison = stored.finished_at = stored.stop_reason = None
-        stored.causes = {}
+        stored.causes, stored.halt = {}, None
         stored.metrics, stored.worst, stored.errored, stored.done = {}, [], {}, 0
         stored.warnings = [each for each in stored.warnings if each.metric is None]
         stored.options.budget = request.budget or stored.options.budget
@@ -148,12 +159,12 @@ def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
     return run
 
 
-def _mark_stopped(project: Workspace, run: Run, why: str) -> Run:
-    def mark(stored: Run) -> None:
-        if not stored.finished and stored.generation == run.generation:
-            stored.stop_reason = stored.stop_reason or why
-
-    return RUNS.of(project).update(run.id, mark)
+def _lacks_answers(project: Workspace, run: Run) -> bool:
+    if not run.may_lack_answers:
+        return False
+    answers = Answers(project, run.model_copy(update={"generation": run.generation + 1}))
+    planned = reversed(Shards(project, run).manifest())  # The last are the likeliest to lack any.
+    return not run.plan_id or any(len(answers.of(p["shard"])) < p["items"] for p in planned)
 
 
 def get_run(project: Workspace, run_id: str) -> Run:

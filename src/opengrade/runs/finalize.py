@@ -3,7 +3,13 @@
 from collections import Counter
 from contextlib import suppress
 
-from opengrade.core.errors import DamagedError, ErrorType, NotFoundError, StorageError
+from opengrade.core.errors import (
+    APPLICATION_ERRORS,
+    DamagedError,
+    ErrorType,
+    NotFoundError,
+    StorageError,
+)
 from opengrade.core.identity import now
 from opengrade.core.ports import Execution
 from opengrade.core.threads import ahead
@@ -92,7 +98,10 @@ def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
     run.worst = [position(shard, offset) for _, _, shard, offset in summary.worst]
     run.errored = summary.errored
     causes = {cause for stats in run.metrics.values() for cause in stats.error_types}
-    if run.plan_id is None or ErrorType.NOT_RUN in causes:
+    unanswered = not causes.isdisjoint(APPLICATION_ERRORS)
+    if run.halt or (unanswered and not any(stats.scored for stats in run.metrics.values())):
+        run.stop_reason = "application"  # No policy, however lax, passes such a run.
+    elif run.plan_id is None or ErrorType.NOT_RUN in causes:
         run.stop_reason = run.stop_reason or stop_reason or "failed"
     else:
         run.stop_reason = "budget" if ErrorType.BUDGET_EXHAUSTED in causes else None

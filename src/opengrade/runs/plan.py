@@ -19,7 +19,8 @@ from opengrade.runs.shards import Planned, Shards
 QUICK_SHARD_ITEMS = 1000
 SLOW_SHARD_ITEMS = 100
 SHARD_BYTES = 8_000_000
-QUICK_SCORERS = 40
+# The caller answers in the items' order, so further scorers would only be paid to wait.
+WAITING_SCORERS = 4
 CALLS_PER_SCORER = 16
 
 T = TypeVar("T")
@@ -50,13 +51,17 @@ def wanted(run: Run, execution: Execution) -> bool:
 
 
 def fan_out(runtime: Runtime, run: Run) -> tuple[int, int]:
-    """Scorers at once, and calls in flight for each; their product keeps within the bound."""
-    bound = runtime.judge.max_concurrency
+    """Scorers at once, and judge calls in flight for each; their product keeps within the bound."""
+    bound, most = runtime.judge.max_concurrency, runtime.max_scorers
+    if run.target:  # Each scorer has its share of the target's concurrency.
+        most = min(most, run.shards, -(-run.target.concurrency // CALLS_PER_SCORER))
+    elif run.options.asks:
+        most = min(most, WAITING_SCORERS)
     if not any(metric.judge and metric.judge.model for metric in run.evaluators):
-        return QUICK_SCORERS, bound
+        return max(1, most), bound
     # A budget is exact only if each scorer knows what all before it have spent.
-    scorers = 1 if run.options.budget else max(1, min(run.shards, -(-bound // CALLS_PER_SCORER)))
-    return scorers, bound // scorers
+    most = 1 if run.options.budget else min(most, run.shards, -(-bound // CALLS_PER_SCORER))
+    return max(1, most), bound // max(1, most)
 
 
 def _start(project: Workspace, run: Run, execution: Execution) -> Run:
@@ -104,7 +109,7 @@ def _shard_items(run: Run) -> int:
         (metric.judge and metric.judge.model) or metric.kind not in (*BUILT_IN, Computed.kind)
         for metric in run.evaluators
     )
-    return SLOW_SHARD_ITEMS if slow else QUICK_SHARD_ITEMS
+    return SLOW_SHARD_ITEMS if slow or run.options.asks else QUICK_SHARD_ITEMS
 
 
 def cut(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:

@@ -4,10 +4,13 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import cast
 
-from opengrade.core.encoding import from_json
+from pydantic import Field
+
+from opengrade.core.encoding import Json, from_json, text_of
 from opengrade.core.errors import InputError
-from opengrade.core.identity import Record
+from opengrade.core.identity import Record, new_id
 from opengrade.core.item import Item
 from opengrade.core.ports import JudgeDefaults
 from opengrade.core.result import SKIPPED, Result
@@ -18,8 +21,10 @@ from opengrade.evaluators.metrics import load_metrics, resolve, seed_entries
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.session import JudgeSession
 from opengrade.projects.experiments import EXPERIMENTS
-from opengrade.projects.outputs import ExperimentItems
-from opengrade.runs.start import PackRequest, check_columns, select_metrics
+from opengrade.projects.outputs import ExperimentItems, with_output
+from opengrade.runs.start import PackRequest, check_columns, select_metrics, target_of
+
+_SENTENCE = "This sentence stands for one of the same length that the application is yet to write. "
 
 
 class Estimate(Record):
@@ -27,6 +32,7 @@ class Estimate(Record):
 
     items: int
     usage: Usage
+    application_calls: int = Field(default=0, description="Of the task or target, if there is one.")
 
     def __bool__(self) -> bool:
         """An estimate is false, so that a test cannot take it for a run that passed."""
@@ -40,6 +46,7 @@ def estimate(project: Workspace, experiment_id: str, request: PackRequest) -> Es
     metrics = select_metrics(project, experiment, request).metrics
     check_columns(project, experiment, metrics, request)
     judges = [metric for metric in metrics if metric.judge]
+    target_of(project, request)
     if any(metric.judge and not metric.judge.model for metric in judges):
         raise InputError("there is no judge model to estimate for; set LLM_MODEL")
     runner = Runner(judges, retrieval_only=request.retrieval_only)
@@ -49,11 +56,26 @@ def estimate(project: Workspace, experiment_id: str, request: PackRequest) -> Es
     def work() -> Iterator[Work]:
         for line in ExperimentItems(project, experiment).lines():
             found.items += 1
-            yield runner, from_json(line), {}
+            found.application_calls += request.asks
+            yield runner, _imagined(from_json(line)) if request.asks else from_json(line), {}
 
     asyncio.run(ItemLoop(session).score(work()))
     found.usage = session.usage
     return found
+
+
+def _imagined(item: Json) -> Item:
+    """Stands in for an answer that is yet to be asked for, which no cache can know."""
+    unseen = f"This is answer {new_id()}."
+    answer = text_of(item.get("actual_output") or _SENTENCE * 3)
+    documents = item.get("context", {}).get("documents") or [
+        {"id": str(number), "text": _SENTENCE * 8} for number in range(5)
+    ]
+    output = {
+        "actual_output": f"{answer} {unseen}",
+        "context": {"documents": [*documents, {"id": "unseen", "text": unseen}]},
+    }
+    return cast(Item, with_output(item, output))
 
 
 def applicable(items: Iterable[Item], metrics_file: Path | None) -> list[tuple[str, int, str]]:

@@ -112,7 +112,7 @@ def _page(
     read_ahead: bool = False,
 ) -> Page[V]:
     """Fills a page with whole items. `read` takes a shard, its commit and the first offset."""
-    first, last_seen = _place_of(after) if after else (0, -1)
+    first, last_seen = place_of(after) if after else (0, -1)
     numbers = range(first, min(run.shards, first + PAGE_SHARDS))
 
     def entries_of(shard: int) -> Iterable[_Entries[V]]:
@@ -195,7 +195,7 @@ def list_items(
 def get_item(project: Workspace, run_id: str, position: str) -> ItemDetail:
     """An item as it was scored, with its results."""
     run = get_run(project, run_id)
-    shard, offset = _place_of(position)
+    shard, offset = place_of(position)
     shards = Shards(project, run)
     items = shards.items(shard, offset, offset + 1) if shard < run.shards else []
     if not items:
@@ -232,7 +232,7 @@ def _check_metric(run: Run, metric: str | None) -> None:
         raise InputError(f"the run has no metric {metric!r}; it has {', '.join(run.names)}")
 
 
-def _place_of(text: str) -> tuple[int, int]:
+def place_of(text: str) -> tuple[int, int]:
     """The shard and offset of a position."""
     parts = re.fullmatch(r"([0-9]{1,6})-([0-9]{1,5})", text)
     if parts is None:
@@ -277,7 +277,7 @@ def search_items(
 
 def questions_at(project: Workspace, run: Run, positions: Iterable[str]) -> dict[str, str]:
     """Returns the questions at these positions, as far as one request can read."""
-    places = sorted(set(map(_place_of, positions)))
+    places = sorted(set(map(place_of, positions)))
     wanted = [(shard, [o for _, o in group]) for shard, group in groupby(places, lambda p: p[0])]
 
     def read(part: tuple[int, list[int]]) -> dict[str, str]:

@@ -1,12 +1,16 @@
 """A run: one metrics set over one experiment, with all that is needed to repeat it."""
 
+from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 from pydantic import Field, computed_field
 
-from opengrade.core.identity import Name, Record, new_id, now
+from opengrade.applications.asking import Outage
+from opengrade.applications.target import Target
+from opengrade.core.errors import APPLICATION_ERRORS, NotFoundError
+from opengrade.core.identity import Id, Name, Record, Request, new_id, now
 from opengrade.core.ports import Execution
 from opengrade.core.records import Records
 from opengrade.core.usage import Budget, Usage
@@ -35,6 +39,16 @@ class Status(StrEnum):
     SKIPPED = "SKIPPED"
 
 
+class Caller(Request):
+    """The run waits for outputs from whoever started it, who sends them to its `answers`."""
+
+    application: Name | None = Field(
+        default=None,
+        description="The task or target that the caller asks. Without one, the caller only adds "
+        "the results of its own metrics to the items' outputs.",
+    )
+
+
 class RunOptions(Terms):
     name: Name | None = Field(default=None, description="A label such as `main`.")
     baseline: Name | None = Field(default=None, description="A run's id or name.")
@@ -42,6 +56,13 @@ class RunOptions(Terms):
     retrieval_only: bool = False
     no_cache: bool = False
     budget: Budget = Budget()
+    target: Id | None = Field(default=None, description="A stored target to ask for the answers.")
+    caller: Caller | None = None
+
+    @property
+    def asks(self) -> bool:
+        """Whether an application gives the answers, in place of any that are stored."""
+        return bool(self.target or (self.caller and self.caller.application))
 
     @property
     def group_keys(self) -> list[str]:
@@ -72,8 +93,10 @@ class Run(Record):
     usage: Usage = Field(default_factory=Usage)
     warnings: list[RunWarning] = Field(default=[])
     stop_reason: str | None = Field(
-        default=None, description="Why it ended early: cancelled, interrupted, budget or failed."
+        default=None,
+        description="Why it ended early: cancelled, interrupted, budget, application or failed.",
     )
+    halt: Outage | None = Field(default=None, description="Why the application was asked no more.")
     error: str | None = Field(default=None, description="Why it could not be planned.")
     worst: list[str] = Field(default=[], description="Positions of the items that failed most.")
     errored: dict[str, str] = Field(default={}, description="A position for each error type.")
@@ -97,6 +120,9 @@ class Run(Record):
         default=[], description="Of a dataset without a reference, columns that fill no field."
     )
     application_version: str | None = None
+    target: Target | None = Field(
+        default=None, description="The stored one, as it was at the start."
+    )
     engine_version: str | None = None
     trigger: str = Field(default="api", description="cli, sdk, api, s3 or schedule.")
     created_at: datetime = Field(default_factory=now)
@@ -116,7 +142,16 @@ class Run(Record):
         """Whether it has ERRORs that scoring again could mend, which a computed one's are not."""
         computed = {metric.name for metric in self.evaluators if metric.kind == Computed.kind}
         errors = (stats.errors for name, stats in self.metrics.items() if name not in computed)
-        return not self.error and (bool(self.stop_reason) or any(errors))
+        return not self.error and (self.may_lack_answers or any(errors))
+
+    @property
+    def may_lack_answers(self) -> bool:
+        causes = {cause for stats in self.metrics.values() for cause in stats.error_types}
+        return bool(self.stop_reason) or not causes.isdisjoint(APPLICATION_ERRORS)
+
+    @property
+    def has_answer_stage(self) -> bool:
+        return not self.id.startswith(IMPORTED) and bool(self.target or self.options.caller)
 
     @property
     def names(self) -> list[str]:
@@ -186,6 +221,25 @@ def stored_run(project: Workspace, run_id: str) -> Run | None:
 
 def execution_of(run: Run) -> Execution:
     return Execution(run.project_id, run.id, run.generation)
+
+
+def mark_stopped(project: Workspace, run: Run, why: str) -> Run:
+    def mark(stored: Run) -> None:
+        if not stored.finished and stored.generation == run.generation:
+            stored.stop_reason = stored.stop_reason or why
+
+    return RUNS.of(project).update(run.id, mark)
+
+
+def mark_halted(project: Workspace, run: Run, outage: Outage) -> None:
+    """Stops the calls of every shard. The items that are left get this as their ERROR."""
+
+    def mark(stored: Run) -> None:
+        if stored.generation == run.generation and not stored.finished:
+            stored.halt = stored.halt or outage
+
+    with suppress(NotFoundError):
+        RUNS.of(project).update(run.id, mark)
 
 
 RUNS = Collection("runs", Run, "run")

@@ -6,7 +6,9 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from itertools import repeat
 from math import inf
+from typing import cast
 
+from opengrade.core.encoding import Json
 from opengrade.core.errors import ConflictError
 from opengrade.core.item import Item
 from opengrade.core.ports import Execution, JudgeDefaults
@@ -18,6 +20,8 @@ from opengrade.evaluators.metrics import still_resolves
 from opengrade.evaluators.runner import Runner
 from opengrade.gate.summary import Summary
 from opengrade.llm.session import JudgeSession
+from opengrade.projects.outputs import with_output
+from opengrade.runs.answer_stage import AnswerStage
 from opengrade.runs.plan import fan_out, wanted
 from opengrade.runs.run import RUNS, Run
 from opengrade.runs.shards import NOT_RUN, Commit, Shards
@@ -40,8 +44,9 @@ def score(
             spent += commit.spent
 
     async def one_shard() -> bool:
-        scorer = Scorer(runtime, run, calls=fan_out(runtime, run)[1], spent=spent, seconds=seconds)
-        async with aclosing(runtime.llm):
+        scorers, calls = fan_out(runtime, run)
+        scorer = Scorer(runtime, run, calls=calls, scorers=scorers, spent=spent, seconds=seconds)
+        async with aclosing(runtime.llm), aclosing(scorer):
             return await scorer.score(shard)
 
     return asyncio.run(one_shard())
@@ -83,6 +88,7 @@ class Scorer:
         run: Run,
         *,
         calls: int,
+        scorers: int = 1,
         spent: Usage | None = None,
         seconds: float | None = None,
     ) -> None:
@@ -105,9 +111,19 @@ class Scorer:
             spent=spent,
         )
         self._loop = ItemLoop(session)
+        share = run.target.concurrency // scorers if run.target else 0
+        self._stage = AnswerStage(self._project, run, share) if run.has_answer_stage else None
+        # The target's calls in flight are paid for, so they may end after the deadline.
+        self._grace = run.target.timeout if run.target else 0
+
+    async def aclose(self) -> None:
+        if self._stage:
+            await self._stage.aclose()
 
     def wanted(self) -> bool:
         run = RUNS.of(self._project).find(self._run.id)
+        if run and run.halt and self._stage:
+            self._stage.halt = run.halt
         return run is not None and wanted(run, self._execution)
 
     async def score(self, shard: int) -> bool:
@@ -121,25 +137,51 @@ class Scorer:
 
         work = self._load(shard, before)
         kept = work.count()
-        each = zip(repeat(self._runner), work.items, (row.results for row in work.rows))
-        filling = asyncio.create_task(self._loop.score(each, work.advance, work.spend))
+        filling = asyncio.create_task(self._fill(shard, work))
         reported = None
         try:
             while (await asyncio.wait([filling], timeout=POLL_SECONDS))[1]:
                 if reported != work.done:
                     self._shards.report_progress(shard, reported := work.done)
-                if time.monotonic() > self._deadline or not self.wanted():
+                if self._stage and time.monotonic() > self._deadline:
+                    self._stage.closing = True
+                if time.monotonic() > self._deadline + self._grace or not self.wanted():
                     break
         finally:
             filling.cancel()
             await asyncio.wait([filling])
         if not filling.cancelled():
             filling.result()
-        return self._commit(shard, before, work, advanced=work.count() > kept)
+        # A caller that is slow has not stalled: one that has died stops the run.
+        advanced = work.count() > kept or self._run.options.caller is not None
+        return self._commit(shard, before, work, advanced=advanced)
+
+    async def _fill(self, shard: int, work: _Work) -> None:
+        """Scores the items, each as soon as it has its answer."""
+        if self._stage is None:
+            each = zip(repeat(self._runner), work.items, (row.results for row in work.rows))
+            return await self._loop.score(each, work.advance, work.spend)
+
+        def arrive(outputs: dict[int, Json]) -> None:
+            each = (
+                (
+                    self._runner,
+                    cast(Item, with_output(dict(work.items[n]), output)),
+                    work.rows[n].results,
+                )
+                for n, output in outputs.items()
+            )
+            scoring.create_task(self._loop.score(each, work.advance, work.spend))
+
+        try:
+            async with asyncio.TaskGroup() as scoring:
+                await self._stage.fill(shard, work.items, arrive)
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
 
     def _load(self, shard: int, before: Commit | None) -> _Work:
         """The shard's items, with those of their results that stand."""
-        items = self._shards.items(shard)
+        items = self._shards.frozen(shard)
         if before is None or before.attempt is None:
             return _Work(items, [ItemResults(item["id"], {}) for item in items])
         retrying = before.generation < self._run.generation

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from math import ceil
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import msgspec
 from pydantic import Field
@@ -25,6 +25,8 @@ from opengrade.core.usage import Usage
 from opengrade.core.workspace import Workspace
 from opengrade.gate.columns import ScoreColumns
 from opengrade.gate.summary import Summary
+from opengrade.projects.outputs import with_output
+from opengrade.runs.answers import Answers
 from opengrade.runs.run import Run
 
 NOT_RUN = Result(
@@ -33,6 +35,10 @@ NOT_RUN = Result(
 # Items' results are stored in blocks. Together they compress to a small part of their size, and
 # DynamoDB bills and throttles each record as a kilobyte at least.
 BLOCK_ITEMS = 25
+_NOT_ASKED = {
+    "output_error": "the application has not been asked",
+    "outage": ErrorType.NOT_RUN.value,
+}
 _SPILLED = b"null"
 _blocks = msgspec.json.Decoder(list[ItemResults])
 _summaries = msgspec.json.Decoder(Summary)
@@ -63,6 +69,7 @@ class Shards:
         self._table, self._blobs, self._run = project.table, project.blobs, run
         self._partition, self._root = project.key(f"run#{run.id}"), f"{project.root}/runs/{run.id}"
         self._plan = f"{self._root}/{run.plan_id}"
+        self._answers = Answers(project, run)
         self.manifest_key = f"{self._plan}/manifest.json"
 
     def freeze(self, shard: int, lines: Iterable[bytes]) -> None:
@@ -82,6 +89,21 @@ class Shards:
         return planned
 
     def items(self, shard: int, start: int = 0, stop: int | None = None) -> list[Item]:
+        """Returns the items as they are scored, with any answers that the run has asked for."""
+        items = self.frozen(shard, start, stop)
+        if not self._run.has_answer_stage:
+            return items
+        with self._decoding():
+            outputs = self._answers.of(shard, start, stop)
+        unanswered = _NOT_ASKED if self._run.options.asks else None
+        return [
+            cast(Item, with_output(dict(item), output))
+            if (output := outputs.get(offset, unanswered)) is not None
+            else item
+            for offset, item in enumerate(items, start)
+        ]
+
+    def frozen(self, shard: int, start: int = 0, stop: int | None = None) -> list[Item]:
         lines = read_lines(self._blobs, f"{self._plan}/{shard}.jsonl")
         with self._decoding():
             return [from_json(line) for line in islice(lines, start, stop)]
@@ -147,7 +169,7 @@ class Shards:
     ) -> Iterator[ItemResults]:
         """Yields results in the items' order. A shard that no attempt finished gives ERRORs."""
         if commit is None or commit.attempt is None:
-            for item in self.items(shard, start, stop):
+            for item in self.frozen(shard, start, stop):
                 yield ItemResults(item["id"], dict.fromkeys(self._run.names, NOT_RUN))
             return
         partition, prefix = f"{self._partition}#{shard}", f"{commit.attempt}#block#"

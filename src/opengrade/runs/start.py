@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pydantic import Field, PositiveInt
 
+from opengrade.applications.target import Target
 from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError, InputError
 from opengrade.core.identity import Id
@@ -36,6 +37,7 @@ from opengrade.projects.metrics_sets import (
     current_default_set,
     named_set,
 )
+from opengrade.projects.targets import callable_target
 from opengrade.runs.baselines import NOT_NEWEST, choose_baseline
 from opengrade.runs.control import launch
 from opengrade.runs.finalize import finalize
@@ -126,6 +128,7 @@ def _start(
 
 def _draft(project: Workspace, experiment: Experiment, request: RunRequest) -> Run:
     chosen = select_metrics(project, experiment, request)
+    target = target_of(project, request)
     warnings = check_columns(project, experiment, chosen.metrics, request)
     options = RunOptions(**{key: getattr(request, key) for key in RunOptions.model_fields})
     if options.baseline:
@@ -135,6 +138,7 @@ def _draft(project: Workspace, experiment: Experiment, request: RunRequest) -> R
             warnings = [*warnings, RunWarning(code=NOT_NEWEST, message=note)]
     dataset = DATASETS.of(project).get(experiment.dataset_id, experiment.dataset_version)
     batches = output_batches(project, experiment.id).page(limit=1, reverse=True)
+    last_outputs_id = batches[0].id if batches else "" if experiment.own_outputs else None
     run = Run(
         project_id=project.id,
         items=dataset.items,
@@ -146,7 +150,8 @@ def _draft(project: Workspace, experiment: Experiment, request: RunRequest) -> R
         metrics_set_id=chosen.stored.id if chosen.stored else None,
         metrics_set_version=chosen.stored.version if chosen.stored else None,
         experiment_id=experiment.id,
-        last_outputs_id=batches[0].id if batches else "" if experiment.own_outputs else None,
+        last_outputs_id=None if options.asks else last_outputs_id,
+        target=target,
         dataset_id=dataset.id,
         dataset_name=dataset.name,
         dataset_version=dataset.version,
@@ -192,8 +197,18 @@ def record_failure(
 def check_run(project: Workspace, request: PackRequest) -> None:
     """Check the metrics, policy and baseline of a run before its dataset is sent."""
     select_metrics(project, None, request)
+    target_of(project, request)
     if request.baseline:
         choose_baseline(project, request.baseline)
+
+
+def target_of(project: Workspace, options: RunOptions) -> Target | None:
+    if options.target and options.caller:
+        raise InputError("give target or caller, not both")
+    if options.target is None:
+        return None
+    stored = callable_target(project, options.target)
+    return Target(**stored.model_dump(include=set(Target.model_fields)))
 
 
 class RunStarter(Workspace):
@@ -219,7 +234,7 @@ class RunStarter(Workspace):
             dataset_id=dataset.id,
             dataset_version=dataset.version,
             application_version=given.application_version,
-            own_outputs=given.outputs is not None,
+            own_outputs=given.outputs is not None or request.asks,
             temporary=True,
         )
         experiment = self.create_experiment(asked, idempotency_key=key)
@@ -286,7 +301,10 @@ def check_columns(
 ) -> list[RunWarning]:
     """An unread reference or list of documents is refused: the run would pass without it."""
     _check_answers(project, experiment, chosen, options)
-    unread = _unread(project, experiment)
+    unread = _unread(project, experiment, options.asks)
+    for field in ("expected_output", REPLACED) if options.asks else ():
+        if field in unread and not options.retrieval_only:  # Before the answers are paid for.
+            raise InputError(f"{experiment.name}: {advice(field, unread[field])}")
     warnings = []
     for field, column in unread.items():
         wanted = "expected_output" if field == REPLACED else field
@@ -303,7 +321,7 @@ def _check_answers(
 ) -> None:
     """A file without an answer column is more likely misread than all wrong."""
     readers = Runner(chosen).answer_readers
-    if options.retrieval_only or not readers:
+    if options.retrieval_only or options.asks or not readers:
         return
     if experiment.own_outputs:
         sources = (batch.source for batch in output_batches(project, experiment.id).all())
@@ -323,15 +341,15 @@ def _check_answers(
         )
 
 
-def _unread(project: Workspace, experiment: Experiment) -> dict[str, str]:
+def _unread(project: Workspace, experiment: Experiment, asks: bool) -> dict[str, str]:
     own = DATASETS.of(project).get(experiment.dataset_id, experiment.dataset_version).source.unread
+    if asks:
+        return {field: column for field, column in own.items() if field in (*_GOLD, REPLACED)}
     if not experiment.own_outputs:
         return {field: column for field, column in own.items() if field != REPLACED}
     sources = [batch.source for batch in output_batches(project, experiment.id).all()]
     filled = {field for source in sources for field in source.fields}
-    # The SDK sends a dataset's own answers back with the results of the user's functions.
-    kept = _GOLD if "computed" in filled else (*_GOLD, REPLACED)
-    return {field: column for field, column in own.items() if field in kept} | {
+    return {field: column for field, column in own.items() if field in (*_GOLD, REPLACED)} | {
         field: column
         for source in sources
         for field, column in source.unread.items()

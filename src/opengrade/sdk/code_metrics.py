@@ -63,6 +63,7 @@ class CodeMetric(Generic[P, R]):
                 f"the parameters of the metric {self.name} must be among {', '.join(_PARAMETERS)}"
             )
         needed = [needs_gold] if isinstance(needs_gold, str) else list(needs_gold)
+        self._stated = list(needed)
         if "expected_output" in set(self._wanted) - self._optional:
             needed.append("expected_output")
         self.needs_gold = needed
@@ -74,6 +75,13 @@ class CodeMetric(Generic[P, R]):
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         return self._function(*arguments, **keywords)
+
+    def changed(
+        self, name: str | None, threshold: float | None, needs_gold: Sequence[str]
+    ) -> "CodeMetric[P, R]":
+        """Returns a copy with whichever of these is given."""
+        threshold = self.entry.threshold if threshold is None else threshold
+        return CodeMetric(self._function, name or self.name, threshold, needs_gold or self._stated)
 
     async def computed(self, item: Item, limit: TimeLimit) -> Json:
         """Returns its result, as it travels with the item's output. It never raises."""

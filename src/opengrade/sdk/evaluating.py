@@ -1,14 +1,12 @@
 """`evaluate` and `evaluate_retrieval`, plain and async."""
 
-import asyncio
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, cast, overload
 
-from opengrade.core.errors import InputError, validating
+from opengrade.core.errors import validating
 from opengrade.core.threads import block_on, in_thread
 from opengrade.core.usage import Budget
 from opengrade.datasets import ReadOptions, read_dataset, read_records
@@ -16,12 +14,13 @@ from opengrade.evaluators.user_loop import THREAD_NAME
 from opengrade.gate.policy import AllowMismatch
 from opengrade.runs.preview import Estimate
 from opengrade.runs.start import PackRequest, RunInput
+from opengrade.sdk.calling import see_through, start
 from opengrade.sdk.connect import connect
 from opengrade.sdk.evaluation import Evaluation, reference_of
-from opengrade.sdk.progress import run_progress
+from opengrade.sdk.naming import TargetReference, own_code, resume, returns_documents, stored_name
 from opengrade.sdk.selection import File, Metrics, Rules, policy_of, select
 from opengrade.sdk.sources import dataset_name
-from opengrade.sdk.task_runner import CONCURRENCY, Producer, TaskFunction
+from opengrade.sdk.task_runner import TaskFunction
 
 # A file, a list of mappings, or a pandas DataFrame.
 Dataset = File | Iterable[Any]
@@ -40,8 +39,9 @@ class Options(TypedDict, total=False):
     dataset_name: str  # By default the file's.
     columns: Mapping[str, str]  # Field to column, as `--column`.
     read: Mapping[str, str]  # encoding, format, sheet, document_separator, list_separator, decimal
-    concurrency: int  # Calls of the task at once.
-    timeout: float | None  # Seconds for one call of the task.
+    target: TargetReference | None  # In place of a task: a URL, a file or a stored target's name.
+    concurrency: int  # Calls of the task or target at once.
+    timeout: float | None  # Seconds for one of those calls.
     retrieval_only: bool
     no_cache: bool
     max_calls: int | None
@@ -121,6 +121,35 @@ async def aevaluate_retrieval(
     return cast(Evaluation, await work)
 
 
+def retry(
+    run: str | Evaluation,
+    task: TaskFunction | None = None,
+    metrics: Metrics | None = None,
+    *,
+    target: TargetReference | None = None,
+    concurrency: int | None = None,
+    timeout: float | None = None,
+    progress: bool = True,
+) -> Evaluation:
+    """Ask for a run's missing answers, and score its ERRORs again.
+
+    Give the task or target, and any metric functions, that the run began with.
+    """
+    project = connect()
+    found = project.find_run(run.id if isinstance(run, Evaluation) else run)
+    code = own_code(
+        task,
+        target,
+        select(metrics).code,
+        concurrency=concurrency,
+        timeout=timeout,
+        retrieves=returns_documents(found),
+        own_loop=_nested(),
+    )
+    started = resume(project, found, code, None)
+    return Evaluation(project, block_on(see_through(project, started, show=progress)), [])
+
+
 def _nested() -> bool:
     """Whether a task is the caller, and so holds up the loop for users' code."""
     return threading.current_thread().name == THREAD_NAME
@@ -147,11 +176,17 @@ async def _evaluate(
 ) -> Evaluation | Estimate:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    if task and dry_run:
-        raise InputError("dry_run cannot be used with a task")
     chosen, key = select(metrics), options.get("idempotency_key")
-    concurrency, show = options.get("concurrency", CONCURRENCY), options.get("progress", True)
-    producer = Producer(task, chosen.code, concurrency, options.get("timeout"), retrieves, own_loop)
+    target = options.get("target")
+    code = own_code(
+        task,
+        target,
+        chosen.code,
+        concurrency=options.get("concurrency"),
+        timeout=options.get("timeout"),
+        retrieves=retrieves,
+        own_loop=own_loop,
+    )
     with validating():
         request = PackRequest(
             metrics=chosen.entries or None,
@@ -160,6 +195,7 @@ async def _evaluate(
             allow_mismatch=options.get("allow_mismatch", False),
             group_by=cast(list[str], options.get("group_by", [])),
             name=options.get("name"),
+            target=stored_name(target),
             retrieval_only=retrieves or options.get("retrieval_only", False),
             no_cache=options.get("no_cache", False),
             budget=Budget(max_calls=options.get("max_calls"), max_cost=options.get("max_cost")),
@@ -172,26 +208,20 @@ async def _evaluate(
     else:
         records: Iterable[Any] = dataset
         name, reading = "items", read_records(records, how)
-    items = reading.keep() if task or chosen.code else None
 
     project = await in_thread(connect)
     if (baseline := options.get("baseline")) is not None:
         request.baseline = await in_thread(lambda: reference_of(project, baseline))
+
+    def save_judges() -> None:
+        for each in chosen.judges:
+            each.save(project)
+
     given = RunInput(options.get("dataset_name", name), reading, None, options.get("app_version"))
-    experiment = await in_thread(lambda: project.prepare_run(given, request, key))
-    if task and not retrieves:
-        reading.check_reference()
-    await asyncio.gather(*(in_thread(partial(each.save, project)) for each in chosen.judges))
-    if items is not None and not (dry_run or experiment.last_run_id):  # A repeat has its answers.
-        outputs = await producer.outputs(items, show_progress=show)
-        await in_thread(lambda: project.store_outputs(experiment.id, outputs))
-    if dry_run:
-        return await in_thread(lambda: project.estimate(experiment.id, request))
-    run = await in_thread(lambda: project.start_run(experiment, request, key))
-    try:
-        with run_progress(run, show=show) as tell:
-            ended = await in_thread(lambda: project.wait(run, tell))
-    except asyncio.CancelledError:
-        project.cancel_run(run.id)
-        raise
+    started = await in_thread(
+        lambda: start(project, given, request, code, key=key, dry_run=dry_run, on_read=save_judges)
+    )
+    if isinstance(started, Estimate):
+        return started
+    ended = await see_through(project, started, show=options.get("progress", True))
     return Evaluation(project, ended, reading.hints)

@@ -74,6 +74,8 @@ def _awaited(run: Run) -> str:
         for each in run.evaluators
         if (each.judge and each.judge.model) or each.kind not in (*BUILT_IN, Computed.kind)
     }
+    if run.options.asks:
+        awaited.add("the application")
     return " or ".join(sorted(awaited)) or "the run's workers"
 
 

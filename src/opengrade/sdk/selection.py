@@ -5,16 +5,30 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opengrade.core.errors import InputError
-from opengrade.evaluators.metrics import MetricEntry, entries_in, load_metrics
+from pydantic import Field
+
+from opengrade.core.errors import InputError, validating
+from opengrade.core.identity import Name, Request, Share
+from opengrade.datasets import load_document
+from opengrade.evaluators.metrics import MetricEntry, entries_in
 from opengrade.gate.policy import Policy, load_policy, policy_in
 from opengrade.sdk.code_metrics import CodeMetric
 from opengrade.sdk.llm_judge import LlmJudge
+from opengrade.sdk.task_runner import named_function
 
 File = str | PathLike[str]
 OneMetric = str | Mapping[str, Any] | CodeMetric[..., Any] | LlmJudge
 Metrics = File | Sequence[OneMetric]
 Rules = File | Mapping[str, Mapping[str, Any]]
+
+
+class _FunctionEntry(Request):
+    function: str
+    name: Name | None = None
+    threshold: Share | None = None
+    needs_gold: list[str] = Field(default=[])
+    enabled: bool = True
+    optional: bool = False
 
 
 class Selection(NamedTuple):
@@ -28,7 +42,7 @@ def select(metrics: Metrics | None) -> Selection:
     if metrics is None:
         return Selection([], [], [])
     if isinstance(metrics, PathLike) or (isinstance(metrics, str) and "." in metrics):
-        return Selection(load_metrics(Path(metrics)), [], [])
+        return _of_file(Path(metrics))
     given = [metrics] if isinstance(metrics, str | CodeMetric | LlmJudge) else list(metrics)
     for each in given:
         if callable(each) and not isinstance(each, CodeMetric):
@@ -40,6 +54,27 @@ def select(metrics: Metrics | None) -> Selection:
         [each for each in given if isinstance(each, CodeMetric)],
         [each for each in given if isinstance(each, LlmJudge)],
     )
+
+
+def _of_file(path: Path) -> Selection:
+    """An entry with `function` runs here. Only a file that the user named may name code."""
+    document = load_document(path)
+    listed: Any = document.get("metrics") if isinstance(document, dict) else document
+    code = []
+    for number, each in enumerate(listed if isinstance(listed, list) else ()):
+        if isinstance(each, dict) and "function" in each:
+            with validating(place := f"{path}: metric {number + 1}"):
+                entry = _FunctionEntry(**{str(k): v for k, v in each.items() if v is not None})
+            function = named_function(entry.function, f"{place}:", path.absolute().parent)
+            made = (
+                function if isinstance(function, CodeMetric) else CodeMetric(function, None, None)
+            )
+            made = made.changed(entry.name, entry.threshold, entry.needs_gold)
+            listed[number] = made.entry.model_dump() | entry.model_dump(
+                include={"enabled", "optional"}
+            )
+            code += [made] * entry.enabled
+    return Selection(entries_in(document, str(path)), code, [])
 
 
 def policy_of(rules: Rules | None) -> Policy | None:

@@ -1,18 +1,23 @@
-"""The baselines and datasets that a project has stored."""
+"""The baselines, datasets and targets that a project has stored."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
+from opengrade.applications.target import read_target
 from opengrade.core.errors import NotFoundError, validating
 from opengrade.core.item import Item
 from opengrade.core.records import every
 from opengrade.project import Project
 from opengrade.projects.datasets import DatasetVersion
+from opengrade.projects.targets import NewTarget, StoredTarget
 from opengrade.report.files import save_dataset
 from opengrade.runs.baselines import NewBaseline
 from opengrade.runs.run import AcceptedBaseline
 from opengrade.sdk.connect import connect
 from opengrade.sdk.evaluation import Evaluation
+from opengrade.sdk.naming import TargetReference
 from opengrade.sdk.selection import File
 
 
@@ -63,3 +68,23 @@ def dataset_named(project: Project, reference: str) -> DatasetVersion:
     raise NotFoundError(
         f"there is no dataset {reference[:100]!r}; `opengrade datasets list` lists them"
     )
+
+
+def create_target(name: str, target: TargetReference) -> StoredTarget:
+    """Stores a URL, a target file or a mapping like one, in place of any target of that name."""
+    return store_target(connect(), name, target)
+
+
+def store_target(project: Project, name: str, target: TargetReference) -> StoredTarget:
+    described = dict(target) if isinstance(target, Mapping) else read_target(os.fspath(target))
+    with validating("the target"):
+        request = NewTarget.model_validate(described | {"name": name})
+    return project.create_target(request)
+
+
+def list_targets() -> list[StoredTarget]:
+    return connect().list_targets().items
+
+
+def delete_target(name: str) -> None:
+    connect().delete_target(name)

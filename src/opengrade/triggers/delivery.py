@@ -1,6 +1,7 @@
 """Starts one run for each event, however often the event is delivered."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 
@@ -19,6 +20,8 @@ from opengrade.runs.start import PackRequest, RunInput, RunStarter, record_failu
 # One fewer than a queue makes, so that its last delivery is left to record the failure.
 MAX_ATTEMPTS = 4
 
+_TARGET_FOLDER = re.compile(r"/target=([^/]+)/", re.IGNORECASE)
+
 log = logging.getLogger(__name__)
 
 
@@ -33,7 +36,10 @@ DELIVERIES = Collection("deliveries", Delivery, "delivery")
 
 
 def score_upload(default: Workspace, *, key: str, version: str) -> None:
-    """The job for a file that arrived under `incoming/<project id>/`."""
+    """The job for a file that arrived under `incoming/<project id>/`.
+
+    In a folder called `target=NAME`, its items are put to that stored target.
+    """
     if is_marker(key):
         return
     try:
@@ -42,8 +48,12 @@ def score_upload(default: Workspace, *, key: str, version: str) -> None:
         log.warning("Ignored %r, which is not under the id of a project", key)
         return
     drop = Drop(key, version)
+    # A name that cannot be a target's is looked up all the same, which fails the run.
+    folder = _TARGET_FOLDER.search(key)
+    request = PackRequest()
+    request.target = folder[1] if folder else None
     Trigger(default.runtime.project(owner.id), "s3", drop).start(
-        lambda trigger: trigger.input_from(drop)
+        lambda trigger: trigger.input_from(drop), request
     )
 
 
@@ -59,7 +69,7 @@ class Trigger:
     def start(
         self,
         given: Callable[["Trigger"], RunInput | Experiment],
-        request: PackRequest | None = None,
+        request: PackRequest,
     ) -> str:
         """Return the id of its run, which is a failed one if it could not start."""
         self._deliveries.add(self._key, Delivery(), expires_at=int(time.time()) + KEY_SECONDS)
@@ -72,13 +82,12 @@ class Trigger:
                     "starting it failed repeatedly, or ran out of time; "
                     "the server's log has the cause"
                 )
-            run = self._project.start_run(given(self), request or PackRequest(), self._key)
+            run = self._project.start_run(given(self), request, self._key)
         except (ConflictError, InputError, NotFoundError) as problem:
-            name = request.name if request else None
             run = record_failure(
                 self._project,
                 str(problem),
-                name=name,
+                name=request.name,
                 dataset_name=self._dataset_name,
                 idempotency_key=self._key,
             )

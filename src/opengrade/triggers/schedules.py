@@ -8,28 +8,33 @@ from pydantic import Field, model_validator
 
 from opengrade.core.cadence import Cadence
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
-from opengrade.core.identity import NAME_CHARS, Id, Name, Request, new_id, now
-from opengrade.core.ports import SCHEDULED, Job
+from opengrade.core.identity import NAME_CHARS, Id, Name, Record, Request, new_id, now
+from opengrade.core.ports import SCHEDULED, Drop, Job
 from opengrade.core.records import Page
 from opengrade.core.workspace import Collection, Workspace
+from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.metrics import Entries, MetricEntry
 from opengrade.gate.policy import STATED_MEANS, Policy, without_default_allowance
 from opengrade.live.datasets import store_traces
 from opengrade.live.traces import MAX_DATASET_TRACES, TraceSelection
+from opengrade.projects.datasets import get_dataset
 from opengrade.projects.experiments import EXPERIMENTS, Experiment, get_experiment
 from opengrade.projects.idempotency import claim
 from opengrade.runs.baselines import choose_baseline
-from opengrade.runs.start import PackRequest, RunInput, check_columns, select_metrics
+from opengrade.runs.run import RUNS
+from opengrade.runs.start import PackRequest, RunInput, check_columns, select_metrics, target_of
 from opengrade.triggers.delivery import DELIVERIES, Trigger
 
 MAX_SCHEDULES = 100
 
 
 class NewSchedule(Request):
-    """Give `experiment_id`, `prefix` or `traffic`."""
+    """Give `experiment_id`, `dataset_id`, `prefix` or `traffic`."""
 
     expression: str = Field(max_length=256, description="`rate(1 day)` or `cron(0 2 * * ? *)`.")
     timezone: str = Field(default="UTC", max_length=50, description="An IANA name.")
     experiment_id: Id | None = Field(default=None, description="Score this experiment again.")
+    dataset_id: Id | None = Field(default=None, description="Score this dataset's latest version.")
     prefix: str | None = Field(
         default=None,
         max_length=200,
@@ -43,20 +48,37 @@ class NewSchedule(Request):
         description="Score the last day's traces; of more than this many, a sample.",
     )
     name: Name | None = Field(default=None, description="The label of its runs.")
+    target: Id | None = Field(default=None, description="A stored target to ask for the answers.")
+    metrics: Entries | None = Field(
+        default=None,
+        description="By default those of the experiment's last run, or the default set.",
+    )
+    retrieval_only: bool = False
     policy: Policy | None = None
     baseline: Name | None = Field(default=None, description="A run's id or name.")
 
     @model_validator(mode="after")
-    def _one_target(self) -> Self:
-        if [self.experiment_id, self.prefix, self.traffic].count(None) != 2:
-            raise ValueError("give either experiment_id, prefix or traffic")
+    def _one_source(self) -> Self:
+        if [self.experiment_id, self.dataset_id, self.prefix, self.traffic].count(None) != 3:
+            raise ValueError("give either experiment_id, dataset_id, prefix or traffic")
+        if self.target and self.traffic:
+            raise ValueError("traffic has its own answers, and takes no target")
         return self
+
+
+class LastFile(Record):
+    """The inbox file that a schedule scored last."""
+
+    key: str
+    version: str
+    due: str = Field(description="When. A repeat of that event may score the file.")
 
 
 class Schedule(NewSchedule):
     id: str = Field(default_factory=new_id)
     created_at: datetime = Field(default_factory=now)
     last_run_id: str | None = None
+    last_file: LastFile | None = None
     min_scored_stated: bool = Field(default=False, description=STATED_MEANS)
 
 
@@ -66,7 +88,7 @@ SCHEDULES = Collection("schedules", Schedule, "schedule")
 def create_schedule(
     project: Workspace, request: NewSchedule, *, idempotency_key: str | None = None
 ) -> Schedule:
-    """Score an experiment, the newest file under a prefix or the day's traces, on a timetable."""
+    """Score an experiment, a dataset, the newest file or the day's traces, on a timetable."""
     # What would fail at night is refused now.
     if project.runtime.scheduler is None:
         raise InputError("schedules need a server: `opengrade serve`, or the AWS stack")
@@ -76,14 +98,20 @@ def create_schedule(
     experiment = (
         EXPERIMENTS.of(project).get(request.experiment_id) if request.experiment_id else None
     )
+    asked = request.model_dump(mode="json")
+    if experiment:
+        request = _like_last_run(project, request, experiment)
+    if request.dataset_id:
+        get_dataset(project, request.dataset_id)
     run_request = _request(request)
+    target_of(project, run_request)
     chosen = select_metrics(project, experiment, run_request)
     if experiment:
         check_columns(project, experiment, chosen.metrics, run_request)
     if request.baseline:
         choose_baseline(project, request.baseline)
 
-    schedule_id = claim(project, idempotency_key, "schedule", request.model_dump(mode="json"))
+    schedule_id = claim(project, idempotency_key, "schedule", asked)
     if made := SCHEDULES.of(project).find(schedule_id):
         return made
     if len(list_schedules(project).items) >= MAX_SCHEDULES:
@@ -95,6 +123,42 @@ def create_schedule(
     schedule = Schedule(**dict(request) | own)
     SCHEDULES.of(project).add(schedule_id, schedule)
     return schedule
+
+
+def _like_last_run(project: Workspace, request: NewSchedule, experiment: Experiment) -> NewSchedule:
+    """Fills in what the request leaves open from the experiment's last run."""
+    last = RUNS.of(project).find(experiment.last_run_id or "")
+    if last is None:
+        return request
+    request = request.model_copy(update={"target": request.target or last.options.target})
+    request.retrieval_only |= last.options.retrieval_only
+    if last.options.asks and not request.target:
+        raise InputError(
+            "that experiment's answers came from a task or target on its caller's machine, which "
+            "a schedule cannot ask; store a target with `opengrade targets create`, and name it"
+        )
+    if not (request.metrics or last.metrics_set_id or experiment.metrics_set_id):
+        if last.options.caller and Computed.kind in last.kinds:
+            raise InputError("a schedule cannot run the last run's metric functions; give metrics")
+        request.metrics = [
+            MetricEntry(
+                **each.model_dump(include={"name", "kind", "threshold", "config", "optional"})
+            )
+            for each in last.evaluators
+        ]
+    return request
+
+
+def _take_file(project: Workspace, schedule_id: str, newest: Drop, due: str) -> None:
+    """Yesterday's answers say nothing of today's application, so a file is scored once."""
+
+    def take(stored: Schedule) -> None:
+        last = stored.last_file
+        if last and (last.key, last.version) == newest and last.due != due:
+            raise InputError(f"no file has arrived since the last run, which scored {newest.key}")
+        stored.last_file = LastFile(key=newest.key, version=newest.version, due=due)
+
+    SCHEDULES.of(project).update(schedule_id, take)
 
 
 def get_schedule(project: Workspace, schedule_id: str) -> Schedule:
@@ -126,6 +190,9 @@ def fire(project: Workspace, *, schedule_id: str, due: str) -> None:
     def given(trigger: Trigger) -> RunInput | Experiment:
         if schedule.experiment_id:
             return get_experiment(project, schedule.experiment_id)
+        if schedule.dataset_id:
+            dataset = get_dataset(project, schedule.dataset_id)
+            return trigger.input_of(dataset.name, lambda: dataset)
         if schedule.traffic:
             name = f"traffic {schedule.name or schedule_id}"[:NAME_CHARS].strip()
             asked = TraceSelection(name=name, hours=24, limit=schedule.traffic)
@@ -134,6 +201,8 @@ def fire(project: Workspace, *, schedule_id: str, due: str) -> None:
         newest = project.runtime.inbox and project.runtime.inbox.newest(prefix)
         if not newest:
             raise NotFoundError(f"the inbox has no file under {prefix}")
+        if not schedule.target:  # With one, the file holds only the questions.
+            _take_file(project, schedule_id, newest, due)
         return trigger.input_from(newest)
 
     if not schedule.min_scored_stated:
@@ -157,6 +226,9 @@ def _forget(project: Workspace, schedule_id: str) -> None:
 def _request(schedule: NewSchedule) -> PackRequest:
     return PackRequest(
         name=schedule.name,
+        target=schedule.target,
+        metrics=schedule.metrics,
+        retrieval_only=schedule.retrieval_only,
         policy=schedule.policy,
         baseline=schedule.baseline,
         no_cache=schedule.traffic is not None,  # Live traffic stays out of the step cache.

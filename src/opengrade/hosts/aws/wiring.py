@@ -34,6 +34,7 @@ class Resources(BaseSettings, env_prefix="OPENGRADE_AWS_"):
     scheduler_role_arn: str
     admin_token_arn: str
     judge_keys_arn: str
+    target_secrets_arn: str
 
 
 def aws_runtime() -> Runtime:
@@ -90,5 +91,6 @@ def _runtime(settings: Settings, names: Resources, clients: Clients) -> Runtime:
             names.dead_letters_arn,
         ),
         notify=partial(announce, EventBus(clients.events, names.event_bus), table),
+        target_secrets=Secret(clients.secrets, names.target_secrets_arn, SECRET_SECONDS),
         admin_token=Secret(clients.secrets, names.admin_token_arn, SECRET_SECONDS),
     )

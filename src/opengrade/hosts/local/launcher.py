@@ -113,6 +113,8 @@ async def _score_all(runtime: Runtime, execution: Execution, shards: int) -> Non
 
     # Shards overlap, so that no call slot idles while one waits for its last items.
     overlap = 2 + calls // 50 if any(metric.judge for metric in run.evaluators) else 1
-    async with aclosing(runtime.llm), asyncio.TaskGroup() as workers:
+    if run.target:
+        overlap = max(overlap, 2 + run.target.concurrency // 50)
+    async with aclosing(runtime.llm), aclosing(scorer), asyncio.TaskGroup() as workers:
         for _ in range(overlap):
             workers.create_task(work())

@@ -1,0 +1,4 @@
+metrics:
+  - contains
+  - mrr
+  - {kind: latency, config: {max_ms: 30000}}

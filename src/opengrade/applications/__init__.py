@@ -1,0 +1,1 @@
+"""The application under test: how one question is put to it, and what its failures mean."""

@@ -1,0 +1,107 @@
+"""Puts items to an application, for tasks and targets alike."""
+
+import asyncio
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from opengrade.applications.failures import AnswerFailedError, OutageError
+from opengrade.core.encoding import Json, clean_text, to_json
+from opengrade.core.errors import ErrorType
+from opengrade.core.identity import Record
+from opengrade.core.item import Item
+from opengrade.core.text import clipped
+
+CONCURRENCY = 8
+RETRY_SECONDS = (0.5, 1.5, 4.0)
+LONGEST_WAIT = 60.0
+MAX_ERROR_CHARS = 1000
+# An answer must fit in one request to a Lambda.
+MAX_ANSWER_BYTES = 5_000_000
+
+
+class Question(NamedTuple):
+    """All that an application is told. It never holds the gold."""
+
+    input: Any
+    history: Sequence[Json] = ()
+    metadata: Mapping[str, Any] = {}
+    item_id: str = ""
+
+    @classmethod
+    def of(cls, item: Item) -> "Question":
+        history = item.get("context", {}).get("history") or []
+        return cls(item["input"], history, item.get("metadata", {}), item["id"])
+
+
+class Application(ABC):
+    """A task or a target."""
+
+    # What a run records of it, which holds no secret.
+    label: str
+    concurrency: int
+
+    @abstractmethod
+    async def reply(self, question: Question) -> Json:
+        """Makes one call, and returns its `actual_output` and `context`, latency included.
+
+        It raises `OutageError` or `AnswerFailedError`, whose messages hold no secret.
+        """
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Releases its connections."""
+
+
+class Outage(Record):
+    error_type: ErrorType
+    message: str
+
+    @property
+    def output(self) -> Json:
+        return {"output_error": self.message, "outage": self.error_type.value}
+
+
+class Asker:
+    """Retries what may pass, and notices when further calls are of no use."""
+
+    def __init__(self, application: Application) -> None:
+        self._application = application
+        self._in_a_row = 0
+        # Why its callers should ask no more.
+        self.halt: Outage | None = None
+
+    async def output(self, item: Item) -> Json:
+        """Returns the item's output, which may tell of a failure or an outage."""
+        try:
+            output = await self.reply(Question.of(item))
+            if len(to_json(output)) > MAX_ANSWER_BYTES:
+                raise AnswerFailedError(f"the answer holds over {MAX_ANSWER_BYTES:,} bytes")
+        except AnswerFailedError as problem:
+            output = {"output_error": _told(problem)}
+        except OutageError as problem:
+            outage = Outage(error_type=problem.error_type, message=_told(problem))
+            self._in_a_row += 1
+            if self._in_a_row >= problem.tolerated:
+                self.halt = self.halt or outage
+            return outage.output
+        self._in_a_row = 0
+        return output
+
+    async def reply(self, question: Question) -> Json:
+        """Puts one question, and puts it again after a lost connection, 429 or 502 to 504."""
+        for seconds in RETRY_SECONDS:
+            try:
+                return await self._application.reply(question)
+            except OutageError as problem:
+                if self.halt or problem.error_type != ErrorType.APPLICATION_UNAVAILABLE:
+                    raise
+                wait = max(problem.wait, seconds * random.uniform(0.5, 1))
+                await asyncio.sleep(min(wait, LONGEST_WAIT))
+                if self.halt:
+                    raise
+        return await self._application.reply(question)
+
+
+def _told(problem: Exception) -> str:
+    return clean_text(clipped(str(problem), MAX_ERROR_CHARS))

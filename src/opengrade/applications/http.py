@@ -1,0 +1,136 @@
+"""Calls a target."""
+
+import asyncio
+import time
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+
+from opengrade.applications.asking import MAX_ANSWER_BYTES, Application, Question
+from opengrade.applications.failures import AnswerFailedError, OutageError, misfit, of_status
+from opengrade.applications.replies import ReplyReader
+from opengrade.applications.target import SLOT, Secrets, Target, with_texts
+from opengrade.core.encoding import Json, text_of, to_json
+from opengrade.core.text import excerpt
+from opengrade.datasets.paths import ABSENT, follow, steps_of
+
+CONNECT_SECONDS = 10.0
+# A stream of events wraps each token in some 200 bytes.
+MAX_REPLY_BYTES = 4 * MAX_ANSWER_BYTES
+SHOWN_CHARS = 300
+
+
+class HttpApplication(Application):
+    """It follows no redirect and keeps no cookie. Only with `own` does it use a proxy."""
+
+    def __init__(self, target: Target, secrets: Secrets, *, own: bool = False) -> None:
+        self.label, self.concurrency = secrets.hide(target.label), target.concurrency
+        self._target, self._secrets, self._template = target, secrets, target.template
+        self._reader = ReplyReader(target.response)
+        self._session: aiohttp.ClientSession | None = None
+        parts = urlsplit(target.url)
+        direct = not own or proxy_bypass(parts.hostname or "")
+        self._proxy = None if direct else getproxies().get(parts.scheme)
+
+    async def reply(self, question: Question) -> Json:
+        try:
+            output: Json = self._secrets.hide(await self._call(question))
+        except (OutageError, AnswerFailedError) as problem:
+            problem.args = (self._secrets.hide(str(problem)),)
+            raise problem from None
+        return output
+
+    async def aclose(self) -> None:
+        if session := self._session:
+            self._session = None
+            await session.close()
+
+    async def _call(self, question: Question) -> Json:
+        body, seconds = to_json(self._body(question)), self._target.timeout
+        session, started = self._opened(), time.perf_counter()
+        reached: list[bool] = []
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                session.post(
+                    self._target.url,
+                    data=body,
+                    allow_redirects=False,
+                    proxy=self._proxy,
+                    trace_request_ctx=reached,
+                ) as response,
+            ):
+                data = bytearray()
+                async for chunk in response.content.iter_any():
+                    data += chunk
+                    if len(data) > MAX_REPLY_BYTES:
+                        raise AnswerFailedError(f"the reply holds over {MAX_REPLY_BYTES:,} bytes")
+        except aiohttp.ClientError as problem:
+            # Of the others, the message may quote the request.
+            known = isinstance(problem, OSError | aiohttp.ServerDisconnectedError)
+            why = f"{type(problem).__name__}: {problem}" if known else type(problem).__name__
+            raise OutageError(f"no connection to {self.label}: {why}") from None
+        except TimeoutError:
+            if not reached:
+                raise OutageError(f"no connection to {self.label} in {seconds:g} s") from None
+            raise AnswerFailedError(f"the application took over {seconds:g} s") from None
+        latency = round((time.perf_counter() - started) * 1000, 3)
+        output = self._read(response, data)
+        output["context"]["latency_ms"] = latency
+        return output
+
+    def _read(self, response: aiohttp.ClientResponse, data: bytearray) -> Json:
+        try:
+            text = data.decode(response.charset or "utf-8", "replace").removeprefix("\ufeff")
+        except LookupError:
+            raise misfit(f"{self.label} answered in an unknown charset") from None
+        text = self._secrets.hide(text)
+        shown, status = excerpt(text, SHOWN_CHARS) or "nothing", response.status
+        if 300 <= status < 400:
+            raise misfit(f"{self.label} answered {status}, and redirects are not followed")
+        if status >= 400:
+            wait = response.headers.get("Retry-After", "")
+            message = f"{self.label} answered {status}: {shown}"
+            raise of_status(status, message, float(wait) if wait.isdecimal() else 0)
+        return self._reader.output(response.content_type, text, shown)
+
+    def _body(self, question: Question) -> Any:
+        """A string that is one slot becomes its value, of any type. Nothing is read twice."""
+        turns = [{"role": t["role"], "content": t.get("content")} for t in question.history]
+        asked = {"role": "user", "content": text_of(question.input)}
+        known = question._asdict() | {"history": turns, "messages": [*turns, asked]}
+
+        def value(slot: str) -> Any:
+            found = follow(known, steps_of(slot))
+            if found is ABSENT and slot.startswith("input"):
+                raise misfit(f"the target's body has {{{{{slot}}}}}, which the item lacks")
+            return None if found is ABSENT else found
+
+        def filled(text: str) -> Any:
+            if whole := SLOT.fullmatch(text):
+                return value(whole[1])
+            return SLOT.sub(lambda each: "" if (v := value(each[1])) is None else text_of(v), text)
+
+        body = with_texts(self._template, filled)
+        if turns and self._target.body is None and "input" in body:
+            body["history"] = turns
+        return body
+
+    def _opened(self) -> aiohttp.ClientSession:
+        async def note_reached(_: Any, context: Any, __: Any) -> None:
+            context.trace_request_ctx.append(True)
+
+        if self._session is None:
+            tracing = aiohttp.TraceConfig()
+            tracing.on_request_headers_sent.append(note_reached)
+            given = {name.title(): value for name, value in self._target.headers.items()}
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                headers={"Content-Type": "application/json", "User-Agent": "opengrade"} | given,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
+                trace_configs=[tracing],
+            )
+        return self._session

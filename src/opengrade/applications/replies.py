@@ -1,0 +1,173 @@
+"""Reads a target's reply: JSON, plain text or server-sent events."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from opengrade.applications.failures import AnswerFailedError, misfit
+from opengrade.core.encoding import Json, from_json, text_of
+from opengrade.core.errors import InputError
+from opengrade.datasets import ReadOptions, read_output_records
+from opengrade.datasets.paths import ABSENT, follow, steps_of
+from opengrade.datasets.returned import (
+    ReportedError,
+    UnclearAnswerError,
+    content_of,
+    split_returned,
+    whole_mark,
+)
+
+# A mapped field that so many replies lack, and none has, is taken for a wrong path.
+MOST_WITHOUT = 8
+ANSWER = "actual_output"
+_PIECES = ("choices.0.delta.content", "delta.text", "delta", "token", "content", "text")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+class UnfitError(ValueError):
+    """The reply lacks what the mapping names."""
+
+    def __init__(self, message: str, *, lasting: bool = False) -> None:
+        super().__init__(message)
+        self.lasting = lasting
+
+
+class ReplyReader:
+    def __init__(self, mapping: Mapping[str, str]) -> None:
+        self._paths = {field: steps_of(path) for field, path in mapping.items()}
+        self._mapping = mapping
+        self._unseen = dict.fromkeys(mapping.keys() - {ANSWER}, 0)
+
+    def output(self, content_type: str, text: str, shown: str) -> Json:
+        """Returns `actual_output` and `context`. `shown` is the reply as an error may quote it."""
+        try:
+            if content_type == "text/html" and text.lstrip().startswith("<"):
+                raise UnfitError("it is a web page")
+            if content_type == "text/event-stream":
+                return self._of_events(list(_events(text)))
+            is_json = content_type.endswith("json") or text.lstrip().startswith("{")
+            return self._of_value(
+                _parsed(text, strict=content_type.endswith("json"))
+                if is_json and text.strip()
+                else text
+            )
+        except ReportedError as problem:
+            raise AnswerFailedError(str(problem)) from None
+        except (UnfitError, UnclearAnswerError, InputError, RecursionError) as problem:
+            why = (
+                "it is unclear which part is the answer"
+                if isinstance(problem, UnclearAnswerError)
+                else problem
+            )
+            message = f"the reply does not fit the target's `response`: {why}. It was: {shown}"
+            raise (
+                misfit(message, 1) if getattr(problem, "lasting", False) else misfit(message)
+            ) from None
+
+    def _of_value(self, value: Any) -> Json:
+        found = {field: follow(value, steps) for field, steps in self._paths.items()}
+        if found.get(ANSWER) is ABSENT:
+            _check_error(value)
+            raise UnfitError(f"there is nothing at {self._mapping[ANSWER]}")
+        if ANSWER in found:
+            return self._record(content_of(found.pop(ANSWER)), _usage(value), found)
+        answer, context = split_returned(value)
+        return self._record(answer, _usage(value) | context, found)
+
+    def _of_events(self, events: list[Any]) -> Json:
+        """The answer's pieces are joined. Of any other field, the last value counts."""
+        context: Json = {}
+        pieces, whole = list[str](), list[str]()
+        found = dict.fromkeys(self._paths.keys() - {ANSWER}, ABSENT)
+        ways = [self._paths[ANSWER]] if ANSWER in self._paths else list(map(steps_of, _PIECES))
+        for event in events:
+            if isinstance(event, str):
+                pieces += [event] * (ANSWER not in self._paths)
+                continue
+            _check_error(event)
+            context |= _usage(event)
+            for field in found:
+                if (value := follow(event, self._paths[field])) not in (ABSENT, None):
+                    found[field] = value
+            piece = next((p for way in ways if isinstance(p := follow(event, way), str)), None)
+            if piece is not None:
+                if not str(event.get("type")).endswith(".done") and "reason" not in str(
+                    event.get("type")
+                ):
+                    pieces.append(piece)
+            elif ANSWER not in self._paths and "choices" not in event:
+                answer, beside = split_returned(event)
+                whole += [answer] * isinstance(answer, str)
+                context |= beside
+        if not (pieces or whole or any("choices" in each for each in events)):
+            raise UnfitError("no event holds a piece of the answer")
+        # Events under a key such as `answer` are pieces too, unless the last repeats the others.
+        if not pieces and whole:
+            pieces = (
+                whole[-1:] if whole[-1].startswith(("".join(whole[:-1]), *whole[-2:-1])) else whole
+            )
+        return self._record("".join(pieces), context, found)
+
+    def _record(self, answer: Any, context: Json, mapped: Json) -> Json:
+        for field, value in mapped.items():
+            if value is not ABSENT:
+                self._unseen.pop(field, None)
+            elif field in self._unseen:
+                self._unseen[field] += 1
+                if self._unseen[field] >= MOST_WITHOUT:
+                    raise UnfitError(
+                        f"no reply has anything at {self._mapping[field]}", lasting=True
+                    )
+        given = {field: value for field, value in mapped.items() if value is not ABSENT}
+        context = {k: v for k, v in context.items() if k not in given and v is not None}
+        record = {"id": "reply", ANSWER: answer, "context": context | whole_mark(answer), **given}
+        (output,) = read_output_records([record], _AS_GIVEN, name="the reply")
+        return {ANSWER: output.get(ANSWER), "context": output.get("context", {})}
+
+
+_AS_GIVEN = ReadOptions()
+
+
+def _parsed(text: str, *, strict: bool) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:
+        if strict:
+            raise UnfitError("it is not valid JSON") from None
+        return text
+
+
+def _check_error(value: Any) -> None:
+    if isinstance(value, dict) and value.get("error"):
+        raise ReportedError(f"the application reported an error: {text_of(value['error'])}")
+
+
+def _usage(value: Any) -> Json:
+    usage = value.get("usage") if isinstance(value, dict) else None
+    total = usage.get("total_tokens") if isinstance(usage, dict) else None
+    return {"total_tokens": total} if isinstance(total, int) else {}
+
+
+def _events(text: str) -> Iterator[Any]:
+    """Yields each event as text or an object. Any other JSON goes under the event's name."""
+    name, lines = "", list[str]()
+    for line in [*_LINE_END.split(text), ""]:
+        field, _, value = line.partition(":")
+        value = value.removeprefix(" ")
+        if field == "data":
+            lines.append(value)
+        elif field == "event":
+            name = value
+        elif not line:
+            data = "\n".join(lines)
+            if name == "error":
+                raise ReportedError(f"the application reported an error: {data}")
+            if lines and data != "[DONE]":
+                parsed = _parsed(data, strict=False) if data.startswith(("{", "[", '"')) else data
+                if isinstance(parsed, dict):
+                    yield parsed
+                elif name in ("", "message", "data", "chunk", *_PIECES):
+                    yield parsed if isinstance(parsed, str) else data
+                else:
+                    yield {name: parsed}
+            name, lines = "", []

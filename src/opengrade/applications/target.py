@@ -1,0 +1,217 @@
+"""A target: an application that answers over HTTP, as a file or a project describes it."""
+
+import os
+import re
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from opengrade.applications.asking import CONCURRENCY, Question
+from opengrade.core.encoding import Json, text_of, to_json
+from opengrade.core.errors import InputError, validating
+from opengrade.core.identity import Request
+from opengrade.core.text import SHORTEST_SECRET
+from opengrade.datasets import ReadOptions, load_document
+
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+CREDENTIAL = re.compile(
+    r"auth(?!or(?!iz))|key(?!word)|token(?!s)|secret|passw|cookie|^sig|^code$", re.I
+)
+SLOT = re.compile(r"\{\{\s*([^{}\s\"]+)\s*\}\}")
+_ASKING_SLOTS = ("input", "messages")
+_PORTS = {"http": 80, "https": 443}
+_REPLY_FIELDS = (
+    *("actual_output", "documents", "document_ids"),
+    *("total_tokens", "cost_usd", "tool_calls", "search_query"),
+)
+
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,100}$")]
+
+
+class Target(Request):
+    url: str = Field(max_length=2000, description="It is sent a POST for each item.")
+    headers: dict[HeaderName, Annotated[str, Field(max_length=8000)]] = Field(
+        default={}, max_length=50, description="`${NAME}` stands for a secret."
+    )
+    body: Any = Field(
+        default=None,
+        description="JSON with `{{input}}`, `{{history}}`, `{{messages}}`, `{{item_id}}` or "
+        "`{{metadata.KEY}}`. By default the input and any history.",
+    )
+    model: str | None = Field(default=None, description="For an OpenAI-compatible chat endpoint.")
+    response: dict[str, str] = Field(
+        default={}, description="Field to path in the reply. By default it is read like a task's."
+    )
+    concurrency: int = Field(default=CONCURRENCY, ge=1, le=1000, description="Calls at once.")
+    timeout: float = Field(default=120, gt=0, description="Seconds for one call.")
+
+    @field_validator("url")
+    @classmethod
+    def _web_address(cls, url: str) -> str:
+        url = url.strip()
+        if not (url.isprintable() and " " not in url and "\\" not in url and origin_of(url)):
+            raise ValueError("it must be an address that starts with https:// or http://")
+        if SLOT.search(url):
+            raise ValueError("an item's values go into `body`, never into the address")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _plain_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, value in headers.items():
+            if not (value.isascii() and value.isprintable()) or SLOT.search(value):
+                raise ValueError(f"{name} must be one line of ASCII, without an item's values")
+            if name.lower() in ("host", "content-length", "transfer-encoding"):
+                raise ValueError(f"{name} cannot be set")
+        return headers
+
+    @field_validator("response")
+    @classmethod
+    def _reply_fields(cls, response: dict[str, str]) -> dict[str, str]:
+        with validating():
+            columns = ReadOptions(columns=response).columns
+        known = _REPLY_FIELDS
+        for field, path in columns.items():
+            if not path or (field not in known and not field.startswith("context.")):
+                raise ValueError(f"{field}: give a path for {', '.join(known)} or context.KEY")
+        return columns
+
+    @model_validator(mode="after")
+    def _sends_the_question(self) -> Self:
+        slots = {slot for text in texts_in(self.template) for slot in SLOT.findall(text)}
+        for slot in slots:
+            start, dot, _ = slot.partition(".")
+            if start not in (("input", "metadata") if dot else (*Question._fields, "messages")):
+                raise ValueError(
+                    f"body: {{{{{slot}}}}} is unknown; use input, history, messages, item_id, "
+                    "input.KEY or metadata.KEY"
+                )
+        if not any(slot.partition(".")[0] in _ASKING_SLOTS for slot in slots):
+            raise ValueError('body: it must send the question, as "{{input}}" in quotes')
+        return self
+
+    @property
+    def template(self) -> Any:
+        """Returns the body, with a chat endpoint's `messages` and `model` filled in."""
+        named = {"model": self.model} if self.model else {}
+        is_chat = urlsplit(self.url).path.rstrip("/").endswith("/chat/completions")
+        if isinstance(self.body, dict | None) and (is_chat or self.model):
+            asks = any(SLOT.search(text) for text in texts_in(self.body) if "input" in text)
+            return named | ({} if asks else {"messages": "{{messages}}"}) | (self.body or {})
+        return {"input": "{{input}}"} if self.body is None else self.body
+
+    @property
+    def label(self) -> str:
+        """Returns the address without its password and query."""
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def origin_of(url: str) -> str | None:
+    """Returns `scheme://host:port`, or None if it is no web address."""
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname, parts.port or _PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        return None
+    if not host or parts.scheme not in _PORTS:
+        return None
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(member)
+    elif isinstance(value, str):
+        yield value
+
+
+def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
+    """Returns the JSON value with each of its strings changed. Keys stay."""
+    if isinstance(value, dict):
+        return {key: with_texts(member, change) for key, member in value.items()}
+    if isinstance(value, list):
+        return [with_texts(member, change) for member in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def credentials_in(target: Target) -> Iterator[tuple[str, str]]:
+    """Yields each value that looks like a credential, after the place that holds it."""
+    parts = urlsplit(target.url)
+    if "@" in parts.netloc:
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        yield "url", password or user
+        yield "url", b64encode(f"{user}:{password}".encode()).decode()
+    yield from (("url", value) for key, value in parse_qsl(parts.query) if CREDENTIAL.search(key))
+    for key, value in target.body.items() if isinstance(target.body, dict) else ():
+        if CREDENTIAL.search(key) and isinstance(value, str) and not SLOT.search(value):
+            yield f"body.{key}", value
+    for name, value in target.headers.items():
+        if CREDENTIAL.search(name):
+            yield f"headers.{name}", value.strip().rpartition(" ")[2]
+
+
+class Secrets:
+    """What must appear in nothing that is kept, even if the application sends it back."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        forms = {
+            form
+            for each in values
+            if len(each) >= SHORTEST_SECRET
+            for form in (each, quote(each, safe=""), to_json(each).decode()[1:-1])
+        }
+        forms |= {form.replace("/", "\\/") for form in forms}
+        self._forms = sorted(forms, key=len, reverse=True)
+
+    def hide(self, value: Any) -> Any:
+        """Returns the JSON value with `***` in place of each secret."""
+        if not self._forms:
+            return value
+        if isinstance(value, dict):
+            return {self.hide(key): self.hide(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return list(map(self.hide, value))
+        for form in self._forms if isinstance(value, str) else ():
+            value = value.replace(form, "***")
+        return value
+
+
+def is_url(reference: str) -> bool:
+    return reference.lower().startswith(("http://", "https://"))
+
+
+def read_target(reference: str | Path) -> Json:
+    """Returns what a URL or a target file says, with its `${NAME}`s as they are."""
+    if is_url(str(reference)):
+        return {"url": str(reference)}
+    document = load_document(Path(reference))
+    if not isinstance(document, dict):
+        raise InputError(f"{reference}: a target file needs keys, such as `url`")
+    return {key: value for key, value in document.items() if value is not None}
+
+
+def load_target(reference: str | Path) -> tuple[Target, Secrets]:
+    """Reads a URL, or a file that the user named, whose `${NAME}`s are environment variables."""
+    document, secrets = read_target(reference), set[str]()
+    place = "the target" if is_url(str(reference)) else str(reference)
+
+    def variable(found: re.Match[str]) -> str:
+        if not (value := os.environ.get(found[1], "").strip()):
+            raise InputError(f"{place}: the variable {found[1]} is not set")
+        if CREDENTIAL.search(found[1]):
+            secrets.add(value)
+        return value
+
+    if not is_url(str(reference)):
+        document = with_texts(document, lambda text: VARIABLE.sub(variable, text))
+    if isinstance(headers := document.get("headers"), dict):  # Such as a version, typed as 2.
+        document["headers"] = {name: text_of(value) for name, value in headers.items()}
+    with validating(place):
+        target = Target.model_validate(document)
+    return target, Secrets(secrets | {value for _, value in credentials_in(target)})
