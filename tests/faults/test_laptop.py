@@ -33,7 +33,7 @@ def sql(home, statement, *values):
 def test_after_a_signal_only_the_calls_in_flight_are_paid_again(
     seed, blow, judge, cli, write, monkeypatch
 ):
-    in_flight, calls = 4, 30 * 6
+    in_flight, calls = 4, 30 * 5
     monkeypatch.setenv("LLM_MAX_CONCURRENCY", str(in_flight))
     moment, seen = random.Random(f"{seed}{blow}").randrange(1, calls - 80), itertools.count(1)
 
@@ -50,7 +50,7 @@ def test_after_a_signal_only_the_calls_in_flight_are_paid_again(
     (run,) = cli("runs", "--json").json
     assert run["stop_reason"] == ("cancelled" if blow == signal.SIGINT else "interrupted")
     assert (run["status"], run["gate"]["verdict"]) == ("ERROR", "inconclusive")
-    assert len(cli("results", run["id"]).lines) == 30 * 10
+    assert len(cli("results", run["id"]).lines) == 30 * len(run["metrics"])
     judge.latency = 0
     again = cli("run", data, "--json")
     assert (again.code, again.json["metrics"]["correctness"]["scored"]) == (0, 30)
@@ -91,14 +91,14 @@ def test_a_full_disk_is_named_and_costs_no_earlier_run(cli, write, room):
 
 @pytest.mark.parametrize("body", [b"\x00\xff", b'{"format":1,"reply":{},"sent_instead":null}'])
 def test_a_damaged_cache_entry_is_asked_again(judge, cli, write, home, body):
-    judge.respond = script(grounding=verdicts(C="supported contradicted supported supported"))
+    judge.respond = script(sentences=verdicts(S="contradicted"))
     command = ("run", write("d.jsonl", rows(1)), "--json")
     first = cli(*command).json
     sql(home, "UPDATE rows SET body = ? WHERE partition GLOB '[gs][ot][le][dp]*'", body)
 
     healed, cached = cli(*command), cli(*command)
     assert (healed.code, healed.json["metrics"]) == (1, first["metrics"])
-    assert (healed.json["usage"]["llm_calls"], cached.json["usage"]["llm_calls"]) == (6, 0)
+    assert (healed.json["usage"]["llm_calls"], cached.json["usage"]["llm_calls"]) == (5, 0)
 
 
 def test_a_damaged_database_says_what_to_do(cli, write, home):
