@@ -21,6 +21,8 @@ PARTS = {
     "commands": "breadth",
     "server": "serving",
     "sdk": "serving",
+    "targets": "targets",
+    "kills": "targets",
 }
 
 

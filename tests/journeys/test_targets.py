@@ -87,6 +87,12 @@ def delta(text):
         ({"answer": "The shop 7", "sources": ["It lasts 14 days."]}, {}),
         ({"a": {"b": ["The shop 7"]}}, {"actual_output": "a.b[0]"}),
         ({"choices": [{"message": {"role": "assistant", "content": "The shop 7"}}]}, {}),
+        (
+            events('{"type": "source", "text": "Doc."}', '{"type": "token", "text": "The shop 7"}'),
+            {},
+        ),
+        ((200, 'event: hit\ndata: {"text": "Doc."}\n\ndata: The shop 7\n\n', EVENTS), {}),
+        (events('{"t": "The shop 7"}', '{"type": "done", "t": "The shop 7"}'), {"output": "t"}),
         (events("The", " shop ", "7", "[DONE]"), {}),
         (events(delta("The sh"), delta(None), delta("op 7"), "[DONE]"), {}),
         (events('{"token": "The shop"}', '{"token": " 7"}', '{"answer": "The shop 7"}'), {}),
@@ -177,6 +183,7 @@ def test_a_hopeless_run_stops_early_and_shows_the_reply(app, cli, write, reply, 
     run = cli("run", write("d.jsonl", items(150)), "--target", target, "--metric", "contains")
     assert "who is it" in run.out
     assert run.code != 0
+    assert "who is it" not in cli("show", "latest", "--json").out
     assert len({each["input"] for each in app.calls}) <= 10
 
 
@@ -338,6 +345,7 @@ def test_a_metrics_file_names_functions(app, server, cli, write):
     for more, passed in (((), 3), (("--target", app.url), 1)):
         run = cli("run", dataset, "--metrics", metrics, "--json", *more)
         assert run.json["metrics"]["brief"]["passed"] == passed
+    assert "brief" in cli("inspect", dataset, "--metrics", metrics).out
     refused = cli("schedules", "create", "rate(1 day)", "--dataset", dataset, "--metrics", metrics)
     assert (refused.code, "function" in refused.err) == (2, True)
 

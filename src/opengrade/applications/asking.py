@@ -19,6 +19,12 @@ LONGEST_WAIT = 60.0
 MAX_ERROR_CHARS = 1000
 # An answer must fit in one request to a Lambda.
 MAX_ANSWER_BYTES = 5_000_000
+# A run's record reaches logs, so these quote no reply.
+_HALTS = {
+    ErrorType.APPLICATION_UNAVAILABLE: "the application was unavailable for several items in a row",
+    ErrorType.CREDENTIAL_REFUSED: "the application refused the credential",
+    ErrorType.REPLY_UNREADABLE: "the application's replies do not fit the target",
+}
 
 
 class Question(NamedTuple):
@@ -80,11 +86,11 @@ class Asker:
         except AnswerFailedError as problem:
             output = {"output_error": _told(problem)}
         except OutageError as problem:
-            outage = Outage(error_type=problem.error_type, message=_told(problem))
+            cause = problem.error_type
             self._in_a_row += 1
             if self._in_a_row >= problem.tolerated:
-                self.halt = self.halt or outage
-            return outage.output
+                self.halt = self.halt or Outage(error_type=cause, message=_HALTS[cause])
+            return Outage(error_type=cause, message=_told(problem)).output
         self._in_a_row = 0
         return output
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from opengrade.applications.failures import AnswerFailedError, misfit
 from opengrade.core.encoding import Json, from_json, text_of
 from opengrade.core.errors import InputError
-from opengrade.datasets import ReadOptions, read_output_records
+from opengrade.datasets import read_output_records
 from opengrade.datasets.paths import ABSENT, follow, steps_of
 from opengrade.datasets.returned import (
     ReportedError,
@@ -21,6 +22,10 @@ from opengrade.datasets.returned import (
 MOST_WITHOUT = 8
 ANSWER = "actual_output"
 _PIECES = ("choices.0.delta.content", "delta.text", "delta", "token", "content", "text")
+# By an event's name or type: a piece of the answer, something else, and the answer once more.
+_SPEECH = re.compile("token|delta|text|content|chunk|message|answer|data|stream")
+_ASIDE = re.compile("source|doc|context|retriev|cit|status|progress|think|reason|tool|function")
+_LAST = re.compile("done|final|complete|(^|_)end$")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -74,38 +79,45 @@ class ReplyReader:
         answer, context = split_returned(value)
         return self._record(answer, _usage(value) | context, found)
 
-    def _of_events(self, events: list[Any]) -> Json:
+    def _of_events(self, events: list[tuple[str, Any]]) -> Json:
         """The answer's pieces are joined. Of any other field, the last value counts."""
         context: Json = {}
-        pieces, whole = list[str](), list[str]()
+        pieces, whole, is_chat = list[str](), list[str](), False
         found = dict.fromkeys(self._paths.keys() - {ANSWER}, ABSENT)
-        ways = [self._paths[ANSWER]] if ANSWER in self._paths else list(map(steps_of, _PIECES))
-        for event in events:
+        mapped = ANSWER in self._paths
+        ways = [self._paths[ANSWER]] if mapped else list(map(steps_of, _PIECES))
+        for name, event in events:
             if isinstance(event, str):
-                pieces += [event] * (ANSWER not in self._paths)
+                pieces += [event] * (not mapped)
                 continue
             _check_error(event)
             context |= _usage(event)
+            is_chat |= "choices" in event
             for field in found:
                 if (value := follow(event, self._paths[field])) not in (ABSENT, None):
                     found[field] = value
+            kinds = [
+                str(each).lower() for each in (name, event.get("type"), event.get("event")) if each
+            ]
+            is_aside = any(map(_ASIDE.search, kinds))
             piece = next((p for way in ways if isinstance(p := follow(event, way), str)), None)
-            if piece is not None:
-                if not str(event.get("type")).endswith(".done") and "reason" not in str(
-                    event.get("type")
-                ):
+            if piece is None:
+                if not (mapped or is_chat):
+                    with suppress(UnclearAnswerError):
+                        answer, beside = split_returned(event)
+                        whole += [answer] * (isinstance(answer, str) and not is_aside)
+                        context |= beside
+            elif not is_aside:
+                if any(map(_LAST.search, kinds)):
+                    whole = [piece]
+                elif mapped or all(map(_SPEECH.search, kinds)):
                     pieces.append(piece)
-            elif ANSWER not in self._paths and "choices" not in event:
-                answer, beside = split_returned(event)
-                whole += [answer] * isinstance(answer, str)
-                context |= beside
-        if not (pieces or whole or any("choices" in each for each in events)):
+        if not (pieces or whole or is_chat):
             raise UnfitError("no event holds a piece of the answer")
         # Events under a key such as `answer` are pieces too, unless the last repeats the others.
-        if not pieces and whole:
-            pieces = (
-                whole[-1:] if whole[-1].startswith(("".join(whole[:-1]), *whole[-2:-1])) else whole
-            )
+        if whole and not pieces:
+            repeats = whole[-1].startswith(("".join(whole[:-1]), *whole[-2:-1]))
+            pieces = whole[-1:] if repeats else whole
         return self._record("".join(pieces), context, found)
 
     def _record(self, answer: Any, context: Json, mapped: Json) -> Json:
@@ -121,11 +133,8 @@ class ReplyReader:
         given = {field: value for field, value in mapped.items() if value is not ABSENT}
         context = {k: v for k, v in context.items() if k not in given and v is not None}
         record = {"id": "reply", ANSWER: answer, "context": context | whole_mark(answer), **given}
-        (output,) = read_output_records([record], _AS_GIVEN, name="the reply")
+        (output,) = read_output_records([record], name="the reply")
         return {ANSWER: output.get(ANSWER), "context": output.get("context", {})}
-
-
-_AS_GIVEN = ReadOptions()
 
 
 def _parsed(text: str, *, strict: bool) -> Any:
@@ -148,8 +157,8 @@ def _usage(value: Any) -> Json:
     return {"total_tokens": total} if isinstance(total, int) else {}
 
 
-def _events(text: str) -> Iterator[Any]:
-    """Yields each event as text or an object. Any other JSON goes under the event's name."""
+def _events(text: str) -> Iterator[tuple[str, Any]]:
+    """Yields each event's name, with text or an object. Other data goes under that name."""
     name, lines = "", list[str]()
     for line in [*_LINE_END.split(text), ""]:
         field, _, value = line.partition(":")
@@ -165,9 +174,9 @@ def _events(text: str) -> Iterator[Any]:
             if lines and data != "[DONE]":
                 parsed = _parsed(data, strict=False) if data.startswith(("{", "[", '"')) else data
                 if isinstance(parsed, dict):
-                    yield parsed
+                    yield name, parsed
                 elif name in ("", "message", "data", "chunk", *_PIECES):
-                    yield parsed if isinstance(parsed, str) else data
+                    yield name, parsed if isinstance(parsed, str) else data
                 else:
-                    yield {name: parsed}
+                    yield name, {name: parsed}
             name, lines = "", []

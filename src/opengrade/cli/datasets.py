@@ -113,6 +113,7 @@ def inspect(
     from opengrade.core.encoding import to_json
     from opengrade.datasets import read_dataset
     from opengrade.runs.preview import applicable
+    from opengrade.sdk.selection import select
 
     reading = read_dataset(file, options, qrels=qrels)
     findings: dict[str, Any] = {"items": 0}
@@ -125,7 +126,7 @@ def inspect(
 
     findings["metrics"] = [
         {"name": name, "applies_to": count, "note": note}
-        for name, count, note in applicable(counted(), metrics)
+        for name, count, note in applicable(counted(), select(metrics).entries)
     ]
     findings |= {"mapping": reading.mapping, "columns": reading.columns, "hints": reading.hints}
     if as_json:

@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import cast
 
 from pydantic import Field
@@ -17,7 +16,7 @@ from opengrade.core.result import SKIPPED, Result
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Workspace
 from opengrade.evaluators.loop import ItemLoop, Work
-from opengrade.evaluators.metrics import load_metrics, resolve, seed_entries
+from opengrade.evaluators.metrics import MetricEntry, resolve, seed_entries
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.session import JudgeSession
 from opengrade.projects.experiments import EXPERIMENTS
@@ -78,10 +77,9 @@ def _imagined(item: Json) -> Item:
     return cast(Item, with_output(item, output))
 
 
-def applicable(items: Iterable[Item], metrics_file: Path | None) -> list[tuple[str, int, str]]:
+def applicable(items: Iterable[Item], entries: list[MetricEntry]) -> list[tuple[str, int, str]]:
     """Returns each metric's name, how many items it would score, and what the others lack."""
-    entries = load_metrics(metrics_file) if metrics_file else seed_entries()
-    metrics = resolve(entries, JudgeDefaults())
+    metrics = resolve(entries or seed_entries(), JudgeDefaults())
     runner = Runner(metrics)
     lacking: dict[str, Counter[str]] = {metric.name: Counter() for metric in metrics}
     total = 0
