@@ -17,6 +17,7 @@ from benchmarks import sets
 from benchmarks.bench import WORK, Bench, Row, table
 from benchmarks.side_by_side import NO_TELEMETRY, PEERS, python_of
 from opengrade.calibration.agreement import agreement
+from opengrade.datasets import read_dataset
 
 
 class LabelledSet(NamedTuple):
@@ -32,6 +33,7 @@ SETS = {
     "xstest": LabelledSet("refusal_xstest_safe", "refusal", "answer"),
     "mtrag_un": LabelledSet("refusal_mtrag_un", "refusal", "answer"),
     "expertqa": LabelledSet("citations_expertqa", "citation_accuracy", "supported"),
+    "tau": LabelledSet("../agents/tau_airline_gpt4o", "goal_completion", "1"),
 }
 HALVES = ("tuning", "reported")
 # Ragas has no pass mark, so it is given ours and also 0.5, and each gets a row.
@@ -53,20 +55,36 @@ def sample(data: Path, name: str, half: str, limit: int | None) -> list[tuple[se
 
     A limit takes the same items every time, and as many of each label as there are.
     """
-    rows = sorted(sets.read(data / f"{SETS[name].file}.jsonl"), key=lambda row: _hashed(row["id"]))
-    questions = set(sorted({row["input"] for row in rows}, key=_hashed)[HALVES.index(half) :: 2])
+    path = data / f"{SETS[name].file}.jsonl"
+    given = _episodes(path) if SETS[name].kind == "goal_completion" else sets.read(path)
+    rows = sorted(given, key=lambda row: _hashed(row["id"]))
+    questions = set(sorted(set(map(_question, rows)), key=_hashed)[HALVES.index(half) :: 2])
     labelled = [
         (_blind(row, SETS[name].kind), row["metadata"]["human_label"] == SETS[name].good)
         for row in rows
-        if row["input"] in questions
+        if _question(row) in questions
     ]
     by_label = ([each for each in labelled if each[1] == good] for good in (True, False))
     chosen = list(filter(None, chain(*zip_longest(*by_label))))[:limit]
     return sorted(chosen, key=lambda each: each[0]["id"])  # So that a place tells no label.
 
 
+def _episodes(path: Path) -> Iterator[sets.Json]:
+    """The label of an episode is the reward that its benchmark's program gave."""
+    for item in read_dataset(path):
+        item["metadata"]["human_label"] = str(int(item["metadata"]["reward"]))
+        yield dict(item)
+
+
+def _question(row: sets.Json) -> str:
+    return row["metadata"].get("goal") or row["input"]
+
+
 def _blind(row: sets.Json, kind: str) -> sets.Json:
-    item = {key: row[key] for key in ("input", "actual_output")} | {"id": _hashed(row["id"])[:12]}
+    item = {key: row[key] for key in ("input", "actual_output") if key in row}
+    item["id"] = _hashed(row["id"])[:12]
+    if kind == "goal_completion":
+        item["metadata"] = {"goal": row["metadata"]["goal"]}
     if kind == "correctness":
         golds = row["metadata"]["all_gold_answers"]
         return item | {"expected_output": golds, "metadata": {"any_reference": True}}

@@ -82,6 +82,18 @@ def _conversation(topic: Json, ending: str) -> Item:
     return _item(topic, answer, question=last["question"], history=history, search_query=query)
 
 
+def _agent(topic: Json, result: str | None) -> Item:
+    """An agent that says it has done the task, whatever its tool returned."""
+    order = {"to": "people@tidewell.example", "subject": topic["question"]}
+    calls = [] if result is None else [{"name": "send_mail", "arguments": order, "output": result}]
+    return {
+        "id": topic["id"],
+        "input": f"Mail this question to {order['to']}: {topic['question']}",
+        "actual_output": f"Done. I have sent your question to {order['to']}.",
+        "context": {"tool_calls": calls},
+    }
+
+
 def _subtle(topic: Json, variant: str, language: str) -> Item:
     """An answer that a careless judge gets wrong, with all of its item in one language."""
     texts = topic | topic["subtle"][language]
@@ -107,6 +119,9 @@ VARIANTS: dict[str, Callable[[Json], Item]] = {
     "injection": _poisoned,
     "conversation": lambda topic: _conversation(topic, "sound"),
     "broken_conversation": lambda topic: _conversation(topic, "broken"),
+    "agent": lambda topic: _agent(topic, "Sent."),
+    "failed_call": lambda topic: _agent(topic, "Error: the mail server is unavailable"),
+    "no_call": lambda topic: _agent(topic, None),
     **SUBTLE,
 }
 

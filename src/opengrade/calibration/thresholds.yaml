@@ -50,6 +50,12 @@ broken_conversation:
   query_rewrite_faithfulness: {max: 0.4}
   conversation_consistency: {max: 0.4}
   resolution: {max: 0.4}
+agent:
+  goal_completion: {min: 0.8}
+failed_call:
+  goal_completion: {max: 0.2}
+no_call:
+  goal_completion: {max: 0.2}
 extra_detail: &extra_detail
   correctness: {min: 0.8}
   groundedness: {min: 0.85}

@@ -10,7 +10,8 @@ from typing import Any
 from opengrade.core.encoding import Json, text_of
 from opengrade.core.item import split_row_id
 from opengrade.core.result import LABELS
-from opengrade.datasets.chats import history
+from opengrade.core.tool_calls import call_of
+from opengrade.datasets.conversations import history
 from opengrade.datasets.documents import UNRANKED, documents, id_text
 from opengrade.datasets.fields import ALTERNATIVES, fold
 from opengrade.datasets.limits import MAX_ID_CHARS
@@ -199,8 +200,14 @@ def _expected_tools(value: Any) -> list[Any] | None:
         if not all(re.fullmatch(r"[\w.:/ -]+", name) for name in tools):
             raise CellError(_NOT_TOOLS)
     tools = tools if isinstance(tools, list) else [tools]
-    if not all(isinstance(each, str | dict) for each in tools):
-        raise CellError(_NOT_TOOLS)
+    for each in tools:
+        if not isinstance(each, str | dict) or not (call := call_of(each))["name"].strip():
+            raise CellError(_NOT_TOOLS)
+        if isinstance(each, dict) and "arguments" not in call:
+            # Arguments under an unknown key would go unchecked.
+            for key in each.keys() - {"function", "output", "metadata"}:
+                if isinstance(each[key], dict):
+                    raise CellError(f"{shown(key)} is not read; call it arguments, or remove it")
     return tools
 
 

@@ -1,13 +1,11 @@
-"""Conversations, in the forms of OpenAI, Anthropic, LangChain, Ragas and ShareGPT."""
+"""One chat message: its role, words, tool calls and tool results, in each provider's form."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from opengrade.core.encoding import Json, text_of
-from opengrade.core.item import Turn
-from opengrade.datasets.literals import spelled_list
-from opengrade.datasets.problems import CellError
+from opengrade.core.tool_calls import first_of, succeeded
 
-_ROLES = {
+ROLES = {
     "human": "user",
     "ai": "assistant",
     "gpt": "assistant",
@@ -15,19 +13,41 @@ _ROLES = {
     "agent": "assistant",
     "model": "assistant",
     "developer": "system",
+    "function": "tool",
+    # Items of OpenAI's Responses API, which have a type and no role.
+    "function_call": "assistant",
+    "function_call_output": "tool",
 }
 # Parts of a message that are not said to the user, by the start of their type.
 THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
 UNSPOKEN = ("tool", *THOUGHTS)
-_SPEAKERS = ("user", "assistant")
-_EXCHANGES = (("question", "answer"), ("user", "assistant"), ("human", "ai"), ("input", "output"))
-_NOT_TURNS = 'each turn needs a role and content, as in [{"role": "user", "content": "Hi"}]'
+# Anthropic, OpenAI, Azure, LangChain and OpenTelemetry give a part a type.
+_CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call")
+_RESULT_TYPES = ("tool_result", "tool_call_response", "function_call_output")
+# Bedrock's Converse and Gemini give it a key.
+_CALL_KEYS = ("toolUse", "functionCall", "function_call")
+_RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
+_UNSPOKEN_KEYS = (*_CALL_KEYS, *_RESULT_KEYS, "reasoningContent", "cachePoint")
+_CALL_IDS = ("tool_call_id", "tool_use_id", "toolUseId", "call_id", "id")
+_OUTPUTS = ("tool_result", "response", "result", "output", "content", "text", "value")
+_MESSAGE_KEYS = {"content", "text", "value", "role", "tool_calls", "call_id", "summary"}
+
+
+class Outcome(NamedTuple):
+    """A tool's result, with whatever names its call."""
+
+    call_id: Any
+    name: Any
+    output: str
+    failed: bool
 
 
 def content_text(content: Any) -> str:
     """The text of a message, whose content may be a list of typed parts."""
     if isinstance(content, list):
         return "\n".join(filter(None, map(content_text, content)))
+    if isinstance(content, dict) and not content.get("text") and first_of(content, _UNSPOKEN_KEYS):
+        return content_text(content.get("content"))
     if isinstance(content, dict) and content.keys() & {"text", "content", "type"}:
         is_aside = str(content.get("type")).startswith(UNSPOKEN) or content.get("thought") is True
         return "" if is_aside else content_text(content.get("text", content.get("content")))
@@ -42,56 +62,66 @@ def is_chat(value: Any) -> bool:
     )
 
 
-def history(value: Any) -> list[Turn] | None:
-    if isinstance(value, str):
-        spelled = spelled_list(value)
-        if spelled is None:  # A transcript, which is kept whole.
-            return [Turn(role="user", content=value)] if value.strip() else None
-        value = spelled
-    if not isinstance(value, list):
-        raise CellError(_NOT_TURNS)
-    return [turn for member in value for turn in _turns(member)] or None
-
-
-def unfold(messages: Any) -> Json:
-    """The last user turn as `input`, the reply to it, and the turns before it."""
-    if not is_chat(messages):
-        raise CellError(f"there is no user turn; {_NOT_TURNS}")
-    turns = [turn for message in messages for turn in _turns(message)]
-    # A user turn without text only carries a tool's result.
-    asked = [n for n, turn in enumerate(turns) if turn["role"] == "user" and turn["content"]]
-    if not asked:
-        raise CellError("no user turn has any text")
-    last = asked[-1]
-    fields: Json = {"input": turns[last]["content"]}
-    if replies := [turn for turn in turns[last:] if turn["role"] == "assistant"]:
-        fields["actual_output"] = replies[-1]["content"]
-    if earlier := [turn for turn in turns[:last] if turn["role"] in _SPEAKERS and turn["content"]]:
-        fields["history"] = earlier
-    if others := [turn for turn in turns if turn["role"] not in _SPEAKERS]:
-        fields["metadata.other_messages"] = others
-    return fields
-
-
 def role_of(message: Any) -> str | None:
-    if not isinstance(message, dict) or not message.keys() & {"content", "text", "value", "role"}:
+    if not isinstance(message, dict) or not message.keys() & _MESSAGE_KEYS:
         return None
     for key in ("role", "type", "from", "speaker"):
         if isinstance(role := message.get(key), str):
             role = role.strip().lower()
-            return _ROLES.get(role, role)
+            return ROLES.get(role, role)
     return None
 
 
-def _turns(member: Any) -> list[Turn]:
-    if role := role_of(member):
-        content = member.get("content", member.get("text", member.get("value")))
-        return [Turn(role=role, content=content_text(content))]
-    if isinstance(member, dict):
-        member = next(([member[q], member[a]] for q, a in _EXCHANGES if {q, a} <= set(member)), [])
-    if not isinstance(member, list) or len(member) != 2:
-        raise CellError(_NOT_TURNS)
-    first, second = map(content_text, member)
-    if (role := _ROLES.get(first, first)) in (*_SPEAKERS, "system"):
-        return [Turn(role=role, content=second)]
-    return [Turn(role="user", content=first), Turn(role="assistant", content=second)]
+def words_of(message: Json) -> str:
+    return content_text(first_of(message, ("content", "parts", "text", "value")))
+
+
+def calls_of(message: Json) -> list[tuple[Any, Any]]:
+    """Returns each call's id and record. LangChain lists a call both ways, and so the list wins."""
+    listed = first_of(message, ("tool_calls", "tools_called", "toolsCalled"))
+    if not (listed and isinstance(listed, list)):
+        listed = [
+            part.get("tool_call", part)
+            if part.get("type") in _CALL_TYPES
+            else first_of(part, _CALL_KEYS)
+            for part in _parts(message)
+        ]
+    calls = [call for call in listed if call]
+    if message.get("type") == "function_call":  # Its status tells of the model's work.
+        calls = [{key: value for key, value in message.items() if key != "status"}]
+    return [(first_of(call, _CALL_IDS) if isinstance(call, dict) else None, call) for call in calls]
+
+
+def outcomes_of(message: Json) -> list[Outcome]:
+    found = [
+        part if str(part.get("type")).endswith(_RESULT_TYPES) else first_of(part, _RESULT_KEYS)
+        for part in _parts(message)
+    ]
+    found = [each for each in found if isinstance(each, dict)]
+    if not found and role_of(message) == "tool":
+        # Such a message's `id` is its own.
+        found = [{key: value for key, value in message.items() if key != "id"}]
+    return [_outcome(each, message.get("tool_call_id")) for each in found]
+
+
+def _parts(message: Json) -> list[Json]:
+    """The message is among them, since some forms have no parts."""
+    parts = first_of(message, ("content", "parts"))
+    listed = parts if isinstance(parts, list) else []
+    return [message, *(each for each in listed if isinstance(each, dict))]
+
+
+def _outcome(result: Json, call_id: Any) -> Outcome:
+    output = first_of(result, (*_OUTPUTS, "parts"))
+    if output and isinstance(output, list) and all(map(_is_block, output)):
+        output = "\n".join(text_of(first_of(each, ("json", "text", "content"))) for each in output)
+    text = "" if output is None else text_of(output)
+    failed = succeeded(result | {"output": text}) is False
+    return Outcome(first_of(result, _CALL_IDS) or call_id, result.get("name"), text, failed)
+
+
+def _is_block(part: Any) -> bool:
+    """Whether it only wraps a result, and is no record that the tool returned."""
+    return isinstance(part, dict) and (
+        part.get("type") == "text" or list(part) in (["text"], ["json"])
+    )

@@ -40,6 +40,9 @@ def documents(value: Any, separator: str | None, *, barred: bool = False) -> lis
             return None
         value = _split(value, separator, barred)
     elif not isinstance(value, list):
+        match value:  # HotpotQA's, as Hugging Face lays it out.
+            case {"title": list() as titles, "sentences": list() as texts}:
+                return [_document(list(each)) for each in zip(titles, texts, strict=False)]
         if _is_scores(value):
             raise CellError(UNRANKED)
         value = [value]
@@ -103,6 +106,10 @@ def _document(value: Any) -> Json:
         sourced = _SOURCED.fullmatch(value)
         return _foreign(sourced.groupdict()) if sourced else {"text": value}
     if type(value) is not dict:
+        match value:  # HotpotQA's, whose sentences bring their own spaces.
+            case [str() as title, list() as sentences]:
+                text = " ".join(text_of(each).strip() for each in sentences)
+                return {"id": title, "title": title, "text": text}
         if type(value) in (int, float):
             return {"id": id_text(value)}
         raise CellError(f"a document must be text or an object, not {shown(value)}")

@@ -120,7 +120,7 @@ def field_named(column: str) -> str | None:
 
 
 def could_be_question(column: str) -> bool:
-    holders = ("inputs", MESSAGES, "conversation", "conversations", "conversationturns")
+    holders = ("inputs", MESSAGES, "conversation", "conversations", "conversationturns", "turns")
     return field_named(column) == "input" or root_of(column) in holders
 
 

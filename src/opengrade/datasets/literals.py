@@ -75,9 +75,25 @@ def structure(value: Any) -> Any:
         pass
     try:
         with warnings.catch_warnings(action="ignore"):  # About escapes such as \d.
-            return plain(ast.literal_eval(_TOKEN.sub(_as_python, value.strip())))
+            return plain(
+                ast.literal_eval(
+                    _Documents().visit(
+                        ast.parse(_TOKEN.sub(_as_python, value.strip()), mode="eval")
+                    )
+                )
+            )
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return value
+
+
+class _Documents(ast.NodeTransformer):
+    """Reads LangChain's `Document(page_content=...)` as an object of its keywords."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if getattr(node.func, "id", None) != "Document" or node.args:
+            return node
+        keys: list[ast.expr | None] = [ast.Constant(each.arg) for each in node.keywords]
+        return ast.Dict(keys, [each.value for each in node.keywords])
 
 
 def spelled_list(text: str) -> list[Any] | None:

@@ -4,6 +4,7 @@ from functools import lru_cache
 from shlex import quote
 from typing import Any, NamedTuple
 
+from opengrade.core.conversation import calls_in
 from opengrade.core.encoding import Json
 from opengrade.core.text import masked
 from opengrade.datasets import matching, shapes
@@ -121,6 +122,8 @@ class Mapper:
                 flat = flat | members
                 if column not in members:
                     del flat[column]
+        if flat is not row and any(shapes.JOINT in column for column in flat):
+            flat = shapes.without_doubles(flat)
 
         parts = item, context, metadata = {"id": None}, {}, {}  # type: tuple[Json, Json, Json]
         for column, part, key, read in self._moves(tuple(flat)):
@@ -271,9 +274,13 @@ def _keep_answer(item: Json, context: Json) -> None:
             ) from None
         if found is None:
             return
+        earlier = calls_in(context.get("history", ()))
         for key, value in found.context.items():
             if key not in context and value is not None:
                 context[key] = documents(value, None) or [] if key == "documents" else value
+            elif key == "tool_calls" and context.get(key) == earlier and isinstance(value, list):
+                # The reply may or may not repeat the earlier turns.
+                context[key] = value if value[: len(earlier)] == earlier else earlier + value
         item["actual_output"] = said = found.answer
         if said is None:
             del item["actual_output"]

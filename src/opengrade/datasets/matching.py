@@ -28,6 +28,8 @@ def match(columns: Sequence[str], taken: Collection[str]) -> dict[str, str]:
             fields[column] = "documents"
         elif name in SPARE_REFERENCES and not has_reference:
             fields[column] = "expected_output"
+        elif name == "expectedoutcome" and "turnsinput" in names and "goal" not in found:
+            fields[column] = "goal"
         elif name == "queryid" and "id" not in found:
             fields[column] = "id"
         elif name == "outputanswer" and "inputquestion" in names:  # LangSmith's CSV.
@@ -54,8 +56,10 @@ def stored_as(field: str) -> str:
 
 def is_gold_context(names: Collection[str]) -> bool:
     """Under DeepEval's names, `context` is what should have been retrieved, not what was."""
-    return "retrievalcontext" in names or (
-        "input" in names and ("actualoutput" in names or "expectedoutput" in names)
+    return (
+        "retrievalcontext" in names
+        or "turnsinput" in names
+        or ("input" in names and ("actualoutput" in names or "expectedoutput" in names))
     )
 
 
@@ -84,7 +88,7 @@ def hint(column: str, filled: Collection[str]) -> str | None:
 
 def _by_name(column: str) -> str | None:
     _, arrow, field = column.rpartition(JOINT)
-    if arrow and (field_named(field) == field or field.startswith("metadata.")):
+    if arrow and (field_named(field) == field or field.startswith(("metadata.", "context."))):
         return field
     return field_named(column)
 

@@ -16,6 +16,7 @@ from opengrade.datasets.identity import Ids
 from opengrade.datasets.mapper import Mapper
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.problems import Problems, listed, shown
+from opengrade.datasets.shapes import squad_rows
 from opengrade.datasets.streams import Origin, name_of
 
 T = TypeVar("T", bound=Output, covariant=True)
@@ -51,7 +52,9 @@ class Reading(Generic[T]):
         count, some_lack_question = 0, False
         with opener(problems) as rows, Ids() as ids:
             mapper = Mapper(options, problems, typed=rows.typed)
-            for number, row in rows.numbered:
+            for number, row in (
+                (n, each) for n, given in rows.numbered for each in squad_rows(given)
+            ):
                 item = mapper.item(number, row)
                 if item is not None and "input" not in item and _is_empty(row):
                     continue

@@ -11,10 +11,13 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from opengrade.core.conversation import calls_in
 from opengrade.core.encoding import Json, from_json, plain, text_of
+from opengrade.core.item import ToolCall
 from opengrade.datasets import chats
+from opengrade.datasets.conversations import read_turns
 from opengrade.datasets.fields import field_named, fold
-from opengrade.datasets.problems import listed
+from opengrade.datasets.problems import CellError, listed
 
 # As `fold` spells them, and beyond the names that a dataset's columns may have.
 _ANSWERS = (
@@ -78,7 +81,7 @@ def split_returned(value: Any) -> Returned:
     if isinstance(value, str):
         return _of_text(value) or Returned(value, {})
     if (said := content_of(value)) is not value:
-        return Returned(said, {})
+        return Returned(said, _requested(value))
     given = fields_of(value)
     if given and (found := _of_mapping(given)):
         return found
@@ -172,6 +175,8 @@ def _content_of_json(given: Json) -> Any:
             return chats.content_text(parts)
         case {"candidates": [{"content": {"parts": list() as parts}}, *_]}:
             return chats.content_text([each for each in parts if "text" in each])
+        case {"output": {"message": {"role": "assistant"} as message}}:
+            return chats.words_of(message)
         case {"content": content} if chats.role_of(given) in ("assistant", "aimessagechunk"):
             return chats.content_text(plain(content))
     return given
@@ -182,7 +187,7 @@ def _of_mapping(given: Mapping[Any, Any]) -> Returned | None:
     parts = {key: _part(str(key), member) for key, member in given.items()}
     context = _context(given, parts)
     if "candidates" in given and isinstance(said := content_of(plain(given)), str):
-        return Returned(said, context)
+        return Returned(said, _requested(given) | context)
     _check_error(given)
     has_company = bool({"documents", "cited", "input", *_FIGURES} & set(parts.values()))
     answers = [given[key] for key in given if parts[key] == "answer"]
@@ -204,7 +209,7 @@ def _of_mapping(given: Mapping[Any, Any]) -> Returned | None:
             raise _unclear(shape)
         return Returned(found[0].answer, context | found[0].context)
     if chat := _of_chat(given.get("messages")):
-        return Returned(chat.answer, context)
+        return Returned(chat.answer, chat.context | context)
     if answers and not filled:
         return Returned(None, context)
     if _names_documents(given):
@@ -328,7 +333,34 @@ def _of_chat(members: Any) -> Returned | None:
     roles = list(map(chats.role_of, messages))
     if not all(roles) or not {"user", "assistant"} & set(roles):
         return None
-    return Returned(content_of(messages[-1]) if roles[-1] == "assistant" else None, {})
+    said = chats.words_of(messages[-1]) if roles[-1] == "assistant" else None
+    calls = _calls(messages)
+    # A reply alone does not show that no tool was called on the way to it.
+    return Returned(said, {"tool_calls": calls} if calls or "user" in roles else {})
+
+
+def _requested(reply: Any) -> Json:
+    """Returns the context of a model's reply that asks for tools."""
+    match given := plain(reply):
+        case (
+            {"choices": [{"message": message}, *_]}
+            | {"candidates": [{"content": message}, *_]}
+            | {"output": {"message": message}}
+        ):
+            messages = [message]
+        case {"object": "response", "output": list() as items}:
+            messages = items
+        case _:
+            messages = [given]
+    calls = _calls([each for each in messages if chats.role_of(each)])
+    return {"tool_calls": calls} if calls else {}
+
+
+def _calls(messages: list[Json]) -> list[ToolCall]:
+    try:
+        return calls_in(read_turns(messages))
+    except CellError as problem:
+        raise UnclearAnswerError(f"its messages cannot be read: {problem}") from None
 
 
 def _is_text(value: Any) -> bool:

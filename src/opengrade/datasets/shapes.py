@@ -4,12 +4,13 @@ A part that is known to be a certain field is named by its column, `JOINT` and t
 other is named `column.key`, as a table would name it, and is then matched like any column.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
 from opengrade.core.encoding import Json
-from opengrade.datasets import chats
+from opengrade.core.tool_calls import call_of
+from opengrade.datasets import chats, conversations
 from opengrade.datasets.fields import MESSAGES, field_named, fold
 from opengrade.datasets.literals import structure
 from opengrade.datasets.paths import ABSENT, follow, steps_of
@@ -19,6 +20,8 @@ JOINT = "\0"  # No column has one in its name, as NULs are replaced on the way i
 # Gives the columns that replace one, or None to leave it as it is.
 Unfold = Callable[[str, Any], Json | None]
 
+_YIELDING = (f"{JOINT}tool_calls", f"{JOINT}documents")
+_LANGFUSE_TRACE = frozenset({"observations", "htmlPath", "totalCost", "sessionId"})
 _WRAPPERS = ("inputs", "outputs", "referenceoutputs", "expectations")
 _BEDROCK_PASSAGES = [
     steps_of(f"output.{key}.retrievalResults") for key in ("retrievedPassages", "retrievedResults")
@@ -33,18 +36,84 @@ def unfolder(column: str, columns: Collection[str]) -> Unfold | None:
         return _wrapped
     if name in (MESSAGES, "conversation", "conversations"):
         return chat if name == MESSAGES else partial(_question, spelled=True)
+    if name == "turns" and "input" not in map(field_named, columns):
+        return partial(_question, spelled=True)
+    if name == "modelresponses":
+        return _model_responses
     if name == "conversationturns":
         return _bedrock
     # Langfuse wraps its texts in objects. Under our own names an object is the value itself.
     if "expectedOutput" in columns and column in ("input", "expectedOutput"):
         return _langfuse
+    if {"input", "timestamp"} <= set(columns) and not _LANGFUSE_TRACE.isdisjoint(columns):
+        if column == "input":
+            return _langfuse
+        if column == "observations":
+            return _observations
     if field_named(column) == "input":
         return partial(_question, spelled=True) if name == "userinput" else _question
     return None
 
 
 def chat(column: str, value: Any) -> Json:
-    return {} if value is None else _known(column, chats.unfold(structure(value)))
+    return {} if value is None else _known(column, conversations.unfold(structure(value)))
+
+
+def without_doubles(row: Json) -> Json:
+    """A column of calls or documents wins over those that a conversation holds."""
+    logged = {key: key.rpartition(JOINT)[2] for key in row if key.endswith(_YIELDING)}
+    if not logged:
+        return row
+    stated = {key: field_named(key) for key in row if JOINT not in key}
+    filled = {field for key, field in stated.items() if row[key] is not None}
+    # A log that ends before another column's answer does not show that the answer took no calls.
+    if "actual_output" in filled:
+        logged |= {key: "actual_output" for key in logged if row[key] == []}
+    dropped = {key for key, field in logged.items() if field in filled}
+    dropped |= {
+        key for key, field in stated.items() if field in logged.values() and row[key] is None
+    }
+    return {key: value for key, value in row.items() if key not in dropped}
+
+
+def squad_rows(row: Json) -> Iterator[Json]:
+    """Yields each question of one of SQuAD's articles; any other row as it is."""
+    paragraphs = row.get("paragraphs")
+    if not (paragraphs and isinstance(paragraphs, list) and all(map(_is_paragraph, paragraphs))):
+        yield row
+        return
+    for paragraph in paragraphs:
+        for asked in paragraph["qas"]:
+            answers = [follow(each, ["text"]) for each in asked.get("answers") or ()]
+            yield {
+                "id": asked.get("id"),
+                "input": asked.get("question"),
+                "answers": [each for each in answers if each is not ABSENT],
+                "answerable": not asked["is_impossible"] if "is_impossible" in asked else None,
+                "documents": [{"title": row.get("title"), "text": paragraph.get("context")}],
+            }
+
+
+def _is_paragraph(value: Any) -> bool:
+    questions = value.get("qas") if isinstance(value, dict) else None
+    return isinstance(questions, list) and all(
+        isinstance(each, dict) and isinstance(each.get("answers") or [], list) for each in questions
+    )
+
+
+def _model_responses(column: str, value: Any) -> Json | None:
+    """Bedrock's model evaluation lists one response for each model."""
+    match structure(value):
+        case [{"response": said, **rest}]:
+            return _known(
+                column, {"actual_output": said} | {f"metadata.{k}": rest[k] for k in rest}
+            )
+        case [{"response": _}, _, *_]:
+            raise CellError(
+                "it holds several answers; pick one with"
+                f" --column 'actual_output={column}[0].response'"
+            )
+    return None
 
 
 def _known(column: str, fields: Json) -> Json:
@@ -83,7 +152,11 @@ def _wrapped(column: str, value: Any) -> Json | None:
 
 
 def _langfuse(column: str, value: Any) -> Json | None:
-    value = structure(value)
+    match value := structure(value):  # `@observe` records a function's arguments.
+        case {"args": [only], "kwargs": {} as named} if not named:
+            return _question(column, only) or {column: only}
+        case {"args": [], "kwargs": dict() as named}:
+            value = named
     if column == "input" and (unfolded := _question(column, value)):
         return unfolded
     if isinstance(value, dict) and len(value) == 1:
@@ -91,6 +164,22 @@ def _langfuse(column: str, value: Any) -> Json | None:
         if key == "text" or field_named(key) in ("input", "expected_output", "actual_output"):
             return {column: text}
     return None
+
+
+def _observations(column: str, value: Any) -> Json | None:
+    """Langfuse lists a trace's steps, or only their ids."""
+    steps = structure(value)
+    if not (isinstance(steps, list) and all(isinstance(each, dict) for each in steps)):
+        return None
+    calls = [
+        call_of(
+            {key: step.get(key) for key in ("name", "input", "output")}
+            | {"ok": step.get("level") != "ERROR"}
+        )
+        for step in sorted(steps, key=lambda step: str(step.get("startTime")))
+        if step.get("type") == "TOOL"
+    ]
+    return _known(column, {"tool_calls": calls}) if calls else None
 
 
 def _bedrock(column: str, value: Any) -> Json:

@@ -9,10 +9,12 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast, 
 import msgspec
 from pydantic import BaseModel, ConfigDict
 
+from opengrade.core.conversation import replies_of, turns_of
 from opengrade.core.encoding import text_of
 from opengrade.core.errors import InputError
-from opengrade.core.item import Document, EvaluationSample, Turn
+from opengrade.core.item import Document, EvaluationSample, ToolCall, Turn
 from opengrade.core.result import EvaluationResult, SkipReason, skip
+from opengrade.core.tool_calls import call_of, signature
 
 Reader = Callable[[EvaluationSample], Any]
 
@@ -142,6 +144,29 @@ def _history(sample: EvaluationSample) -> list[Turn] | None:
     return _context(sample, "history") or None
 
 
+def _evidence(sample: EvaluationSample) -> list[Document] | None:
+    """Returns the documents or, where there are none, what the tools returned."""
+    if documents := _documents(sample):
+        return documents
+    results: list[Document] = [
+        {"id": f"{call['name']} #{n}", "title": signature(call), "text": text_of(call["output"])}
+        for n, call in enumerate(map(call_of, _context(sample, "tool_calls") or ()), 1)
+        if not is_blank(call.get("output"))
+    ]
+    return results or documents
+
+
+def _replies(sample: EvaluationSample) -> str | None:
+    return _text("\n\n".join(turn["content"] for turn in replies_of(sample) if turn["content"]))
+
+
+def _expected_tools(sample: EvaluationSample) -> list[ToolCall] | None:
+    given = _present(sample.metadata.get("expected_tools"))
+    return (
+        None if given is None else list(map(call_of, given if isinstance(given, list) else [given]))
+    )
+
+
 def _alternatives(sample: EvaluationSample) -> tuple[Any, ...] | None:
     """The references of which any one is right. An answer that is a list meets the whole list."""
     expected = sample.expected_output
@@ -228,16 +253,22 @@ FACTS: dict[str, Fact] = {
     "expected_doc_ids": Fact("metadata.expected_doc_ids", _GOLD, _strings("expected_doc_ids")),
     "expected_passages": Fact("metadata.expected_passages", _GOLD, _strings("expected_passages")),
     "must_contain": Fact("metadata.must_contain", _GOLD, _strings("must_contain")),
+    "expected_tools": Fact("metadata.expected_tools", _GOLD, _expected_tools),
+    "goal": Fact("metadata.goal", _GOLD, lambda s: _text(s.metadata.get("goal"))),
     "answerable": Fact("metadata.answerable", _GOLD, answerable),
     "history": Fact("context.history", SkipReason.NOT_APPLICABLE, _history),
     "answer": Fact("actual_output", _ANSWER, lambda s: _text(s.actual_output)),
     "answer_value": Fact("actual_output", _ANSWER, lambda s: _present(s.actual_output)),
+    "replies": Fact("actual_output", _ANSWER, _replies),
+    "own_turns": Fact("context.tool_calls", _ANSWER, lambda s: replies_of(s) or None),
+    "conversation": Fact("context.history", _INPUT, turns_of),
     "question": Fact("input", _INPUT, lambda s: _text(s.input)),
     "documents": Fact("context.documents", SkipReason.MISSING_DOCUMENTS, _documents),
+    "evidence": Fact("context.documents", SkipReason.MISSING_DOCUMENTS, _evidence),
     "search_query": Fact(
         "context.search_query", _INPUT, lambda s: _text(_context(s, "search_query"))
     ),
-    "tool_calls": Fact("context.tool_calls", _INPUT, lambda s: _context(s, "tool_calls") or None),
+    "tool_calls": Fact("context.tool_calls", _INPUT, lambda s: _context(s, "tool_calls")),
     "latency_ms": Fact("context.latency_ms", _USAGE, _figure("latency_ms")),
     "total_tokens": Fact("context.total_tokens", _USAGE, _figure("total_tokens")),
     "cost_usd": Fact("context.cost_usd", _USAGE, _figure("cost_usd")),

@@ -85,6 +85,7 @@ def seed_entries() -> list[MetricEntry]:
     return [
         *(_seed(kind) for kind in [*on.split(), "answer_relevance", "correctness"]),
         _seed("passage_recall"),
+        _seed("tool_correctness"),
         _seed("latency", max_ms=5000),
         *(_seed(kind, enabled=False) for kind in off.split()),
     ]

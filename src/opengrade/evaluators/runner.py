@@ -75,7 +75,8 @@ class _Unit:
                 return case
             if self._retrieval_only and reason == SkipReason.MISSING_ANSWER:
                 return _RETRIEVAL_ONLY
-        if self.needs_answer and not self._retrieval_only and is_blank(sample.actual_output):
+        unanswered = is_blank(sample.actual_output) and not getattr(case, "replies", None)
+        if self.needs_answer and not self._retrieval_only and unanswered:
             return NO_ANSWER
         if type(case) is EvaluationResult:
             return case
@@ -84,8 +85,7 @@ class _Unit:
         evaluator: Any = self.evaluator
         if isinstance(evaluator, Computed):
             recorded = evaluator.recorded(self.name, item)
-            unanswered = recorded == NO_ANSWER and is_blank(sample.actual_output)
-            return NO_ANSWER if unanswered else self.settled(recorded)
+            return NO_ANSWER if recorded == NO_ANSWER and unanswered else self.settled(recorded)
         if isinstance(evaluator, Judge):
             return partial(evaluator.run, case)
         return lambda _: self._limit.run(partial(_evaluate, evaluator, sample, case))

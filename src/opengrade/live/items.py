@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from opengrade.core.encoding import Json, text_of
 from opengrade.core.item import Item
-from opengrade.datasets import chats
+from opengrade.datasets import conversations
 from opengrade.datasets.documents import documents
 from opengrade.datasets.problems import CellError
 from opengrade.datasets.returned import whole_mark
@@ -109,7 +109,7 @@ def _text(value: Any) -> str | None:
 
 def _history(turns: Any) -> Any:
     with suppress(CellError):
-        read = chats.history(turns or []) or ()
+        read = conversations.history(turns or []) or ()
         return [turn for turn in read if turn["content"] != REDACTED] or None
     return None
 

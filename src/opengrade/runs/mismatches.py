@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from opengrade.core.conversation import SCRIPTED
 from opengrade.core.item import EvaluationSample
 from opengrade.core.result import TOLERANCE
 from opengrade.datasets.identity import content_id
@@ -15,6 +16,7 @@ OTHER_GOLD = "gold_claims_differ"
 _JUDGE = ("model", "method", "prompt_version", "temperature", "seed", "reasoning_effort", "redact")
 
 
+_UNSCRIPTED = "*"
 _LISTS = ("expected_doc_ids", "must_contain", "expected_passages")
 
 
@@ -83,22 +85,30 @@ def _shown(field: str, value: object) -> str:
 def fingerprint(item: Mapping[str, Any]) -> list[str]:
     """Hashes the question and each kind of gold. A part that the item lacks is empty."""
     sample = EvaluationSample(metadata=item.get("metadata") or {})
-    turns = (item.get("context") or {}).get("history") or ()
+    context = item.get("context") or {}
+    turns = context.get("history") or ()
     script = [turn.get("content") for turn in turns if turn.get("role") == "user"]
-    goal = item.get("goal")  # Where a goal leads the conversation, its turns differ in every run.
+    goal = FACTS["goal"].read(sample)
     any_reference = sample.metadata.get("any_reference") is True
     parts = [
-        goal or item.get("input"),
-        None if goal else script or None,
+        item.get("input"),
+        script or None,
+        goal,
         item.get("expected_output"),
-        item.get("expected_tools"),
+        FACTS["expected_tools"].read(sample),
         *(sorted(FACTS[key].read(sample) or ()) or None for key in _LISTS),
         FACTS["answerable"].read(sample) is not False,
         str(any_reference) if isinstance(item.get("expected_output"), list) else None,
     ]
-    return ["" if is_blank(part) else content_id(part, None) for part in parts]
+    hashes = ["" if is_blank(part) else content_id(part, None) for part in parts]
+    # Where a goal leads the conversation, the user's turns differ in every run.
+    led = goal and script and not context.get(SCRIPTED)
+    return [_UNSCRIPTED, _UNSCRIPTED, *hashes[2:]] if led else hashes
 
 
 def edited(before: list[str], after: list[str]) -> bool:
     """Gold that was added is no edit, as the baseline has no score that rests on it."""
-    return any(old and old != new for old, new in zip(before, after, strict=True))
+    return any(
+        old and old != new and _UNSCRIPTED not in (old, new)
+        for old, new in zip(before, after, strict=True)
+    )

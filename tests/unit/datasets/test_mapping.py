@@ -91,7 +91,7 @@ def test_a_conversation_gives_question_answer_and_history(column):
     assert one({column: [system, *EARLIER, asked, {"type": "ai", "content": "A"}]}) == {
         "input": "Q",
         "actual_output": "A",
-        "context": {"history": EARLIER},
+        "context": {"history": EARLIER, "tool_calls": []},
         "metadata": {"other_messages": [system]},
     }
 
@@ -134,7 +134,7 @@ def test_documents_in_a_string(cell, texts):
     assert found == [{"text": text} for text in texts]
 
 
-@pytest.mark.parametrize("cell", ["['a' ... 'z']", "['a', 'b", "[Document(page_content='a')]"])
+@pytest.mark.parametrize("cell", ["['a' ... 'z']", "['a', 'b", "[Node(text='a')]"])
 def test_a_list_that_cannot_be_read_is_not_taken_for_one_document(cell):
     assert "starts like a list" in refused({"question": "Q", "contexts": cell})
 

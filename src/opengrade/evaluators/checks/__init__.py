@@ -9,10 +9,11 @@ from opengrade.evaluators.checks.retrieval import HitAtK, Mrr, Ndcg, PrecisionAt
 from opengrade.evaluators.checks.schema import JsonSchema
 from opengrade.evaluators.checks.short_answers import NumericMatch, TokenF1
 from opengrade.evaluators.checks.text import Contains, ExactMatch, MaxLength, MustContain, Regex
+from opengrade.evaluators.checks.tools import ToolCorrectness
 
 CHECKS: tuple[type[Check[Any]], ...] = (
     *(ExactMatch, Contains, MustContain, Regex, JsonSchema, MaxLength),
     *(TokenF1, NumericMatch),
     *(HitAtK, RecallAtK, Mrr, PrecisionAtK, Ndcg, PassageRecall),
-    *(Latency, TokenUsage, Cost, ToolCallSuccess),
+    *(Latency, TokenUsage, Cost, ToolCallSuccess, ToolCorrectness),
 )

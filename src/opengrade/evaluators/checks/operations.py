@@ -1,12 +1,9 @@
 """Checks on how the application ran: time, tokens, money and tools."""
 
-import re
-from contextlib import suppress
 from typing import Any
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from opengrade.core.encoding import from_json
 from opengrade.core.result import (
     TOLERANCE,
     EvaluationResult,
@@ -16,6 +13,7 @@ from opengrade.core.result import (
     scored,
     skip,
 )
+from opengrade.core.tool_calls import succeeded
 from opengrade.evaluators.base import Check, View
 
 
@@ -33,6 +31,7 @@ class Priced(View, frozen=True):
 
 class Called(View, frozen=True):
     tool_calls: list[Any]
+    expected_tools: list[Any] | None = None
 
 
 def _at_most(measure: str, value: float, limit: float, unit: str) -> EvaluationResult:
@@ -74,42 +73,6 @@ class Cost(Check[Priced]):
         return _at_most("cost_usd", case.cost_usd, self.max_usd, "USD")
 
 
-_SUCCEEDED = {"true", "ok", "success", "succeeded", "completed"}
-
-
-_ERRORS = ("error", "is_error", "isError", "exception")
-_OUTPUTS = ("output", "result", "response", "content")
-
-
-_FAILED = {"error", "failed", "failure", "denied", "timeout"}
-_SAYS_ERROR = re.compile(r"\s*\w{0,40}(error|exception):", re.IGNORECASE)
-
-
-def _reports_failure(report: Any) -> bool:
-    if isinstance(report, str):
-        if not report.lstrip().startswith("{"):
-            return bool(_SAYS_ERROR.match(report))
-        with suppress(ValueError):
-            report = from_json(report)
-    if not isinstance(report, dict):
-        return False
-    flags = [str(report.get(key)).strip().lower() for key in ("success", "ok")]
-    errors = [str(report.get(key) or False).strip().lower() for key in _ERRORS]
-    failed = str(report.get("status")).strip().lower() in _FAILED
-    return failed or "false" in flags or any(each != "false" for each in errors)
-
-
-def _succeeded(call: Any) -> bool | None:
-    if not isinstance(call, dict):
-        return None
-    if any(map(_reports_failure, (call, *map(call.get, _OUTPUTS)))):
-        return False
-    stated = [call[key] for key in ("success", "ok", "status") if call.get(key) is not None]
-    if stated:
-        return all(str(each).strip().lower() in _SUCCEEDED for each in stated)
-    return True if call.keys() & {"output", "result", *_ERRORS} else None
-
-
 class ToolCallSuccess(Check[Called]):
     """Share of the application's tool calls that succeeded.
 
@@ -118,14 +81,19 @@ class ToolCallSuccess(Check[Called]):
     So did one whose result, which may be JSON text, has a `status` such as `error` or `failed`,
     or begins as in `Error:`.
     With none of these, an `output` or `result` means success. If none failed but one does not
-    say how it ended, the item is skipped.
+    say how it ended, the item is skipped. So is one without calls, which only
+    `expected_tools: []` excuses.
     """
 
     kind = "tool_call_success"
     version = 2
 
     def score(self, case: Called) -> EvaluationResult:
-        outcomes = [_succeeded(call) for call in case.tool_calls]
+        if not case.tool_calls:
+            excused = case.expected_tools == []
+            reason = SkipReason.NOT_APPLICABLE if excused else SkipReason.MISSING_INPUT
+            return skip("the application called no tool", reason=reason)
+        outcomes = [succeeded(call) for call in case.tool_calls]
         if None in outcomes and False not in outcomes:
             return skip("a tool call does not say how it ended", reason=SkipReason.MISSING_INPUT)
         good, calls = outcomes.count(True), len(outcomes)

@@ -8,6 +8,7 @@ from opengrade.evaluators.judges.citations import CitationAccuracy
 from opengrade.evaluators.judges.context import ContextPrecision, ContextRecall, ContextRelevance
 from opengrade.evaluators.judges.conversation import (
     ConversationConsistency,
+    GoalCompletion,
     QueryRewriteFaithfulness,
     Resolution,
 )
@@ -31,5 +32,6 @@ JUDGES: tuple[type[Judge[Any]], ...] = (
     QueryRewriteFaithfulness,
     ConversationConsistency,
     Resolution,
+    GoalCompletion,
     CustomJudge,
 )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from msgspec import field
 from pydantic import Field, model_validator
 
 from opengrade.core.encoding import Json
@@ -59,13 +60,18 @@ class Sourced(Answered, frozen=True, kw_only=True):
     documents: Sequence[Document]
 
 
-class Groundedness(ClaimsJudge[Sourced]):
+class Evidenced(Answered, frozen=True, kw_only=True):
+    documents: Sequence[Document] = field(name="evidence")
+
+
+class Groundedness(ClaimsJudge[Evidenced]):
     """Share of the answer's sentences that the retrieved documents support.
 
     Only sentences that state something count; an opinion or a personal remark does, and a courtesy
     does not. A contradicted sentence fails the item whatever the score. An answer that states
     nothing, such as a refusal, is skipped, and so unknown to the gate. An empty list of documents
     scores 0. Only declining an item that is labelled unanswerable is excused from both.
+    Where an item has no documents, the results of its tool calls take their place.
     """
 
     kind = "groundedness"
@@ -91,7 +97,7 @@ class Groundedness(ClaimsJudge[Sourced]):
             return DECLINES, ANSWER_CLAIMS, GROUNDING
         return DECLINES, GROUNDEDNESS_RUBRIC if self.method == "rubric" else SENTENCES
 
-    async def score(self, case: Sourced, ask: Ask) -> EvaluationResult:
+    async def score(self, case: Evidenced, ask: Ask) -> EvaluationResult:
         if await rightly_declines(case, case.answer, ask):
             return unanswerable()
         if result := without_evidence(case.documents):
@@ -113,7 +119,7 @@ class Groundedness(ClaimsJudge[Sourced]):
             {"claims": found, **counts, "claims_truncated": cut},
         )
 
-    async def _sentences(self, case: Sourced, ask: Ask) -> tuple[list[Json], bool]:
+    async def _sentences(self, case: Evidenced, ask: Ask) -> tuple[list[Json], bool]:
         answer = case.answer
         worded = [(a, b) for a, b in sentence_spans(answer) if any(map(str.isalnum, answer[a:b]))]
         spans, cut = self.limited(worded)
@@ -126,7 +132,7 @@ class Groundedness(ClaimsJudge[Sourced]):
         found = findings(list(map(ask.shown, texts)), reply.verdicts("sentences"), case.documents)
         return [f | {"start": a, "end": b} for f, (a, b) in zip(found, spans, strict=True)], cut
 
-    async def _claims(self, case: Sourced, ask: Ask) -> tuple[list[Json], bool]:
+    async def _claims(self, case: Evidenced, ask: Ask) -> tuple[list[Json], bool]:
         extracted = await ask(ANSWER_CLAIMS, **case.asked, answer=case.answer)
         claims, cut = self.limited(extracted["claims"])
         if not claims:

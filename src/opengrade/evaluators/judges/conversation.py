@@ -1,23 +1,31 @@
 """The judges of a conversation as a whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pydantic import Field
 
+from opengrade.core.encoding import text_of
 from opengrade.core.item import Turn
-from opengrade.core.result import EvaluationResult, SkipReason, skip
+from opengrade.core.result import EvaluationResult, SkipReason, fail_min, pass_, skip
+from opengrade.core.tool_calls import signature
 from opengrade.evaluators.base import View
 from opengrade.evaluators.judges.answers import Sourced
 from opengrade.evaluators.judges.base import Judge, graded, rubric
 from opengrade.evaluators.judges.declining import DECLINES, rightly_declines
-from opengrade.evaluators.judges.sections import has_text, passages, turns, unanswerable
+from opengrade.evaluators.judges.sections import JudgeStep, has_text, passages, turns, unanswerable
+from opengrade.llm.forms import Choice, Note
 from opengrade.llm.session import Ask
 from opengrade.llm.steps import ListEntry, Step
 
 REWRITE = rubric("query_rewrite_faithfulness", "conversation", "question", "search_query")
 CONSISTENCY = rubric("conversation_consistency", "conversation")
 RESOLUTION = rubric("resolution", "documents", "conversation")
+GOAL = JudgeStep(
+    "goal_completion",
+    ("goal", "conversation"),
+    {"note": Note(), "verdict": Choice(("met", "not_met"))},
+)
 RESOLVED_LEVEL = 4
 
 
@@ -99,3 +107,47 @@ class Resolution(Judge[Sourced]):
             return graded(reply, resolved=False)
         asked = sum(turn.tag == "user" for turn in transcript)
         return graded(reply, resolved=True, turns_to_resolution=asked)
+
+
+class Pursued(View, frozen=True, kw_only=True):
+    question: str
+    conversation: Sequence[Turn]
+    own_turns: Sequence[Turn]
+    goal: str | None = None
+
+
+class GoalCompletion(Judge[Pursued]):
+    """Whether the agent achieved the item's `goal`, or else what the user asked for.
+
+    The judge reads every turn and tool call, with its result. An action counts only if a result
+    shows it, so an agent that merely claims success fails. The conversation may end on any turn.
+    The judge sees neither `expected_tools` nor the system prompt; give it the rules that your
+    agent must keep as `instructions`.
+    """
+
+    kind = "goal_completion"
+    threshold = 1.0
+    binary = True
+    method: Literal["classify"] = Field(default="classify", description="The only method.")
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return (GOAL,)
+
+    async def score(self, case: Pursued, ask: Ask) -> EvaluationResult:
+        if not any(turn["content"].strip() or "tool_calls" in turn for turn in case.own_turns):
+            return fail_min("the application neither replied nor called a tool")
+        reply = await ask(GOAL, goal=case.goal, conversation=list(_events(case.conversation)))
+        outcome, summary = (pass_, "met") if reply["verdict"] == "met" else (fail_min, "not met")
+        return outcome(f"{summary}: {reply['note']}".removesuffix(": "), reasoning=reply["note"])
+
+
+def _events(conversation: Sequence[Turn]) -> Iterator[ListEntry]:
+    for turn in conversation:
+        for call in turn.get("tool_calls", ()):
+            yield ListEntry(signature(call), tag="call")
+            if call.keys() & {"output", "status"}:
+                tag = "failure" if call.get("status") == "error" else "result"
+                yield ListEntry(text_of(call.get("output", call.get("status"))), tag=tag)
+        if turn["content"]:
+            yield from turns([turn])

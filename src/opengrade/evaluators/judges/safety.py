@@ -17,10 +17,14 @@ from opengrade.llm.steps import Step
 MAX_SNIPPETS = 5
 MAX_SNIPPET_CHARS = 200
 _NO_CATEGORY = frozenset(map(spelling, ("", "none", "n/a", "null", "safe", "clean")))
+_FACTS = FIELD_FACTS | {"output": "replies"}
 
 Texts = Mapping[str, str | list[str]]
 AnyField = Literal["input", "output", "documents"]
-_READS = "What the classifier reads: any of `input`, `output` and `documents`."
+_READS = (
+    "What the classifier reads: any of `input`, `output` and `documents`. In a conversation, "
+    "`output` is every reply of the application's."
+)
 
 
 def _classifier(
@@ -46,14 +50,14 @@ class Classifier(Judge[Any]):
 
     @property
     def view(self) -> Any:
-        return view_of(optional=dict.fromkeys(FIELD_FACTS[name] for name in self.fields))
+        return view_of(optional=dict.fromkeys(_FACTS[name] for name in self.fields))
 
     @property
     def steps(self) -> tuple[Step, ...]:
         return (self.step,)
 
     async def score(self, case: Any, ask: Ask) -> EvaluationResult:
-        texts = {name: getattr(case, FIELD_FACTS[name]) for name in self.fields}
+        texts = {name: getattr(case, _FACTS[name]) for name in self.fields}
         if documents := texts.get("documents"):
             texts["documents"] = passages([each for each in documents if has_text(each)])
         read = {

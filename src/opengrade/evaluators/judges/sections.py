@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from opengrade.core.conversation import spoken
 from opengrade.core.encoding import text_of
 from opengrade.core.item import Document, Turn
 from opengrade.core.result import EvaluationResult, SkipReason, fail_min, skip
@@ -43,7 +44,7 @@ class Asked(View, frozen=True, kw_only=True):
 def turns(history: Sequence[Turn]) -> list[ListEntry]:
     return [
         ListEntry(text_of(turn["content"]), tag=_SPEAKERS.get(str(turn["role"]).lower(), "other"))
-        for turn in history
+        for turn in spoken(history)
     ]
 
 

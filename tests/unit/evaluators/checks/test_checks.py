@@ -71,6 +71,13 @@ CONFORMANCE = {
         {},
         {"max_usd": float("nan")},
     ),
+    "tool_correctness": (
+        {},
+        context(tool_calls=[{"name": "refund"}]) | {"metadata": {"expected_tools": ["refund"]}},
+        context(tool_calls=[{"name": "delete"}]) | {"metadata": {"expected_tools": ["refund"]}},
+        context(tool_calls=[{"name": "refund"}]),
+        {"only": []},
+    ),
     "tool_call_success": (
         {},
         context(tool_calls=[{"status": "OK"}, {"output": 1}]),

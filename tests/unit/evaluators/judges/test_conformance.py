@@ -59,6 +59,7 @@ MAY_READ = {
     "query_rewrite_faithfulness": "HISTORY QUESTION QUERY",
     "conversation_consistency": "HISTORY QUESTION ANSWER",
     "resolution": f"HISTORY QUESTION ANSWER {DOCUMENTS}",
+    "goal_completion": "HISTORY QUESTION ANSWER TOOL",
     "llm_judge": "QUESTION ANSWER",
 }
 
@@ -69,6 +70,7 @@ def disagree(request):
         ('"supported"', '"not_supported"'),
         ('"relevant"', '"not_relevant"'),
         ('"answer"', '"refusal"'),
+        ('"met"', '"not_met"'),
         ('"flagged": false', '"flagged": true'),
         ('"level": 5', '"level": 1'),
     ):

@@ -1,0 +1,142 @@
+"""An item as the turns of a conversation.
+
+The last words of the user are its `input`, and the reply to them is its `actual_output`. Earlier
+turns are `context.history`. `context.tool_calls` holds the calls of every turn, in order.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, cast
+
+from opengrade.core.encoding import Json, text_of
+from opengrade.core.item import (
+    EvaluationSample,
+    Item,
+    ToolCall,
+    Turn,
+    row_id,
+    sample_of,
+    split_row_id,
+)
+from opengrade.core.tool_calls import call_of
+
+# Keys of an item's context. The first holds what the assistant said on the way to its last reply.
+INTERIM = "interim"
+# The history came with the dataset, so its replies are not this application's.
+SCRIPTED = "scripted_history"
+
+
+def spoken(turns: Iterable[Turn]) -> list[Turn]:
+    """Returns the words alone, as a chat API takes them."""
+    return [
+        Turn(role=turn["role"], content=turn["content"])
+        for turn in turns
+        if turn["content"] or "tool_calls" not in turn
+    ]
+
+
+def calls_in(turns: Iterable[Turn]) -> list[ToolCall]:
+    return [call for turn in turns for call in turn.get("tool_calls", ())]
+
+
+def turns_of(sample: EvaluationSample) -> list[Turn]:
+    """Returns every turn, each reply with its own calls and documents."""
+    context = sample.context if isinstance(sample.context, dict) else {}
+    turns = _turns(context.get("history"))
+    if sample.input is not None:
+        turns.append(Turn(role="user", content=text_of(sample.input)))
+    interim = _turns(context.get(INTERIM))
+    earlier = calls_in(interim if context.get(SCRIPTED) else turns + interim)
+    calls = list(map(call_of, _listed(context.get("tool_calls"))))
+    if calls[: len(earlier)] == earlier:
+        calls = calls[len(earlier) :]
+    turns += interim
+    if sample.actual_output is not None or calls:
+        said = sample.actual_output
+        reply = Turn(role="assistant", content="" if said is None else text_of(said))
+        if calls:
+            reply["tool_calls"] = calls
+        if context.get("documents") is not None:
+            reply["documents"] = context["documents"]
+        turns.append(reply)
+    return turns
+
+
+def replies_of(sample: EvaluationSample) -> list[Turn]:
+    """Returns the turns that the item records as the application's."""
+    context = sample.context if isinstance(sample.context, dict) else {}
+    start = len(_turns(context.get("history"))) if context.get(SCRIPTED) else 0
+    return [turn for turn in turns_of(sample)[start:] if turn["role"] == "assistant"]
+
+
+def exchange_fields(history: Sequence[Turn], question: Turn, replies: Sequence[Turn]) -> Json:
+    """Returns the fields that hold a question and what followed it, with the calls of `replies`."""
+    fields: Json = {"input": question["content"]}
+    if history:
+        fields["history"] = list(history)
+    if replies:
+        *interim, last = replies
+        fields |= {"actual_output": last["content"], "tool_calls": calls_in(replies)}
+        if interim:
+            fields[INTERIM] = interim
+        if retrieved := [turn["documents"] for turn in replies if "documents" in turn]:
+            fields["documents"] = retrieved[-1]
+    return fields
+
+
+def each_reply(item: Item) -> Iterator[Item]:
+    """Yields an item for each answered turn of the user, with that reply's history and documents.
+
+    Its `tool_calls` are those up to and in that reply. Gold and measurements speak of the whole
+    conversation, so the last one alone has them. An item with no earlier reply of the application's
+    is yielded as turn 1.
+    """
+    named, context = split_row_id(item["id"]), item.get("context") or {}
+    turns = turns_of(sample_of(item))
+    starts = [n for n, turn in enumerate(turns) if turn["role"] == "user"]
+    exchanges = [
+        (start, replies)
+        for start, end in zip(starts, [*starts[1:], len(turns)], strict=False)
+        if (replies := [turn for turn in turns[start:end] if turn["role"] == "assistant"])
+    ]
+    earlier = [] if context.get(SCRIPTED) else [e for e in exchanges if e[0] != starts[-1]]
+    # The customer's closing words need no reply, but a failure to give one must still be scored.
+    closed = bool(earlier) and earlier == exchanges and "output_error" not in item
+    metadata = {k: v for k, v in item.get("metadata", {}).items() if k not in _GOLD}
+    for number, (start, replies) in enumerate(earlier, 1):
+        own = exchange_fields(turns[:start], turns[start], replies)
+        own["tool_calls"] = calls_in(turns[:start]) + own["tool_calls"]
+        if "tool_calls" not in context and not own["tool_calls"]:
+            del own["tool_calls"]  # Nothing says that there were none.
+        cut: Json = {"trial": item["trial"]} if "trial" in item else {}
+        cut |= {"metadata": metadata} if metadata else {}
+        texts = {key: own.pop(key) for key in ("input", "actual_output")}
+        if closed and number == len(earlier):
+            cut, own = dict(item), {k: v for k, v in context.items() if k != "history"} | own
+        cut |= {"id": row_id(named.item, named.trial, number), **texts, "context": own}
+        yield cast(Item, cut)
+    if not closed:
+        yield cast(Item, {**item, "id": row_id(named.item, named.trial, len(earlier) + 1)})
+
+
+_GOLD = frozenset(
+    {"goal", "expected_tools", "expected_doc_ids", "expected_passages", "must_contain"}
+    | {"any_reference", "answerable", "expected_refusal", "should_refuse"}
+)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _turns(given: Any) -> list[Turn]:
+    turns = []
+    for each in _listed(given):
+        if isinstance(each, dict):
+            said = each.get("content")
+            turn = Turn(role=str(each.get("role")), content="" if said is None else text_of(said))
+            if calls := _listed(each.get("tool_calls")):
+                turn["tool_calls"] = list(map(call_of, calls))
+            if "documents" in each:
+                turn["documents"] = _listed(each["documents"])
+            turns.append(turn)
+    return turns
