@@ -286,6 +286,13 @@ def test_a_dry_run_calls_neither(app, judge):
     assert (asked, app.calls) == ([], [])
 
 
+def test_a_word_under_a_name_like_a_key_is_not_masked(app):
+    app.respond = lambda _: "Ask support, with a1b2c3d4."
+    target = {"url": app.url, "headers": {"X-Routing-Key": "support", "X-Api-Key": "a1b2c3d4"}}
+    item = answered(opengrade.evaluate(items(1), metrics=["contains"], target=target))
+    assert item["actual_output"] == "Ask support, with ***."
+
+
 @pytest.mark.parametrize("stored", [False, True])
 def test_no_secret_is_kept_or_shown(app, server, cli, write, tmp_path, monkeypatch, caplog, stored):
     if not stored:

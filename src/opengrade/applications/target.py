@@ -19,9 +19,11 @@ from opengrade.datasets import ReadOptions, load_document
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 CREDENTIAL = re.compile(
-    r"auth(?!or(?!iz))|key(?!word)|token(?!s)|secret|passw|cookie|^sig|^code$", re.I
+    r"auth(?!or(?!iz))|key(?!word)|token(?!s)|secret|passw|_pass$|pwd|cred|cookie|^sig|^code$", re.I
 )
 SLOT = re.compile(r"\{\{\s*([^{}\s\"]+)\s*\}\}")
+# A value this long is taken for a token, and a shorter run of letters for a word.
+TOKEN_CHARS = 16
 _ASKING_SLOTS = ("input", "messages")
 _PORTS = {"http": 80, "https": 443}
 _REPLY_FIELDS = (
@@ -156,6 +158,14 @@ def credentials_in(target: Target) -> Iterator[tuple[str, str]]:
             yield f"headers.{name}", value.strip().rpartition(" ")[2]
 
 
+def literal_secrets(target: Target) -> Iterator[str]:
+    """Leaves out a word, as in `X-Routing-Key: support`, whose masking would change answers."""
+    for place, value in credentials_in(target):
+        is_word = value.isalpha() and len(value) < TOKEN_CHARS
+        if not is_word or place.lower() in ("url", "headers.authorization"):
+            yield value
+
+
 class Secrets:
     """What must appear in nothing that is kept, even if the application sends it back."""
 
@@ -190,7 +200,12 @@ def read_target(reference: str | Path) -> Json:
     """Returns what a URL or a target file says, with its `${NAME}`s as they are."""
     if is_url(str(reference)):
         return {"url": str(reference)}
-    document = load_document(Path(reference))
+    try:
+        document = load_document(Path(reference))
+    except InputError as problem:
+        if "a key must be plain text" not in str(problem):
+            raise
+        raise InputError(f'{problem}; a slot needs quotes, as in "{{{{input}}}}"') from None
     if not isinstance(document, dict):
         raise InputError(f"{reference}: a target file needs keys, such as `url`")
     return {key: value for key, value in document.items() if value is not None}
@@ -200,11 +215,12 @@ def load_target(reference: str | Path) -> tuple[Target, Secrets]:
     """Reads a URL, or a file that the user named, whose `${NAME}`s are environment variables."""
     document, secrets = read_target(reference), set[str]()
     place = "the target" if is_url(str(reference)) else str(reference)
+    in_headers = text_of(document.get("headers"))
 
     def variable(found: re.Match[str]) -> str:
         if not (value := os.environ.get(found[1], "").strip()):
             raise InputError(f"{place}: the variable {found[1]} is not set")
-        if CREDENTIAL.search(found[1]):
+        if CREDENTIAL.search(found[1]) or (found[0] in in_headers and len(value) >= TOKEN_CHARS):
             secrets.add(value)
         return value
 
@@ -214,4 +230,4 @@ def load_target(reference: str | Path) -> tuple[Target, Secrets]:
         document["headers"] = {name: text_of(value) for name, value in headers.items()}
     with validating(place):
         target = Target.model_validate(document)
-    return target, Secrets(secrets | {value for _, value in credentials_in(target)})
+    return target, Secrets([*secrets, *literal_secrets(target)])

@@ -1,6 +1,7 @@
 """The application and the metric functions as a user names them, also for a later `retry`."""
 
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from opengrade.applications.asking import CONCURRENCY, Application
-from opengrade.applications.target import Secrets, Target, credentials_in, is_url, load_target
+from opengrade.applications.target import (
+    Secrets,
+    Target,
+    is_url,
+    literal_secrets,
+    load_target,
+)
 from opengrade.core.encoding import Json, digest
 from opengrade.core.errors import InputError, validating
 from opengrade.core.identity import Record
@@ -35,7 +42,7 @@ def stored_name(target: TargetReference | None) -> str | None:
     if not isinstance(target, str):
         return None
     is_file = target.lower().endswith(_FILES) or "/" in target or "\\" in target
-    if ":" in target and not is_file:
+    if not is_url(target) and re.match(r"[\w.-]+:\d+(/|$)|\w+://", target):
         raise InputError("a target's address must start with https:// or http://")
     return None if is_file else target
 
@@ -78,7 +85,7 @@ def _target(target: TargetReference, given: Json) -> Application | None:
     with validating("the target"):
         if isinstance(target, Mapping):
             described = Target.model_validate(target)
-            secrets = Secrets(value for _, value in credentials_in(described))
+            secrets = Secrets(literal_secrets(described))
         else:
             described, secrets = load_target(os.fspath(target))
         return HttpApplication(Target.model_validate(dict(described) | given), secrets, own=True)
