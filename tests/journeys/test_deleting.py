@@ -1,6 +1,8 @@
 """Deleting runs, and managing stored datasets."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import opengrade
 from opengrade.core.records import Records
@@ -31,7 +33,12 @@ def test_datasets_are_listed_downloaded_and_deleted(host, cli, write, tmp_path):
 
 def test_deleting_a_run_leaves_nothing_that_only_it_used(cli, home):
     def stored():
-        return b"".join(each.read_bytes() for each in (home / "blobs").rglob("*") if each.is_file())
+        with closing(sqlite3.connect(home / "opengrade.db")) as db:
+            answers = [
+                row[0] for row in db.execute("SELECT body FROM rows WHERE sort LIKE 'answer%'")
+            ]
+        files = (each.read_bytes() for each in (home / "blobs").rglob("*") if each.is_file())
+        return b"".join([*answers, *files])
 
     first, second = (
         opengrade.evaluate(rows(2), lambda _, said=said: said, ["contains"])

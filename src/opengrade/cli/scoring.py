@@ -211,9 +211,9 @@ def retry(
     max_cost: MaxCost = None,
     as_json: AsJson = False,
 ) -> None:
-    """Ask for a run's missing answers and score its ERRORs again, or continue a stopped run.
+    """Score a run's ERRORs again, or continue a stopped run.
 
-    The machine that started the run remembers its task or target.
+    It asks for missing answers. The machine that started the run remembers its task or target.
     """
     from opengrade.cli import terminal
     from opengrade.core.usage import Budget
