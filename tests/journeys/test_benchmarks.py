@@ -24,7 +24,10 @@ def test_a_model_that_agrees_with_everything_is_as_accurate_as_chance(
     assert capsys.readouterr().out.count("| opengrade | 4 | 0 | 0.5 |") == len(accuracy.SETS)
     for name in accuracy.SETS:
         tuning, reported = (
-            {item["input"] for item, _ in accuracy.sample(data, name, half, None)}
+            {
+                item.get("metadata", {}).get("goal") or item["input"]
+                for item, _ in accuracy.sample(data, name, half, None)
+            }
             for half in accuracy.HALVES
         )
         assert tuning.isdisjoint(reported)

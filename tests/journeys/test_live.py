@@ -120,7 +120,8 @@ def test_the_endpoint_refuses_as_otlp_says(traffic):
     assert traffic.send([span(1, None, trace="")])["partialSuccess"]["rejectedSpans"] == "1"
     refused = traffic.post(b"{", Content_Type="application/json")
     assert (refused.status_code, "not JSON" in refused.json()["message"]) == (400, True)
-    assert traffic.post(b"{}", Content_Encoding="gzip").status_code == 400
+    assert traffic.post(b"{}", Content_Encoding="gzip").status_code == 200  # A gateway undid it.
+    assert traffic.post(gzip.compress(b"{}")[:-9], Content_Encoding="gzip").status_code == 400
     bomb = traffic.post(
         gzip.compress(bytes(2**25), 1), Content_Type=PROTOBUF, Content_Encoding="gzip"
     )
@@ -465,3 +466,9 @@ def test_the_dashboard_shows_scores_and_adds_a_trace_to_a_dataset(judge, home):
         added = browser.post(f"{listing}/{TRACE}", data={"name": "regressions"}).text
         assert "Added to regressions, which has 1 item" in added
         assert DOCUMENT in added
+
+
+def test_a_trace_without_messages_says_why(traffic):
+    told = traffic.send([span(1, None, {"gen_ai.operation.name": "chat"})])["partialSuccess"]
+    assert (told["rejectedSpans"], "no messages" in told["errorMessage"]) == ("0", True)
+    assert "CAPTURE_MESSAGE_CONTENT" in traffic.only()["note"]

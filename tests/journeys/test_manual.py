@@ -36,7 +36,7 @@ def shell(script, folder, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", ["docs/sdk.md", "CONTRIBUTING.md"])
+@pytest.mark.parametrize("page", ["docs/sdk.md", "docs/agents.md", "CONTRIBUTING.md"])
 def test_python_examples(page, judge, monkeypatch):
     monkeypatch.setattr(registry, "_factories", dict(registry._factories))
     names = {"__name__": "__main__"}
@@ -49,6 +49,10 @@ def test_python_examples(page, judge, monkeypatch):
 def test_the_readmes_first_command():
     command = re.search(r"^uv run (.*)", blocks("README.md", "sh")[0], re.MULTILINE)[1]
     assert "Gate: PASS" in shell(command, ROOT)
+
+
+def test_the_agents_log(tmp_path):
+    assert "Gate: PASS" in shell(blocks("docs/agents.md", "sh")[0], tmp_path)
 
 
 def test_init_writes_an_example_that_runs_and_overwrites_nothing(tmp_path, cli):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opengrade.applications.failures import AnswerFailedError, OutageError
+from opengrade.core.conversation import spoken
 from opengrade.core.encoding import Json, clean_text, to_json
 from opengrade.core.errors import ErrorType
 from opengrade.core.identity import Record
@@ -37,7 +38,7 @@ class Question(NamedTuple):
 
     @classmethod
     def of(cls, item: Item) -> "Question":
-        history = item.get("context", {}).get("history") or []
+        history = [dict(turn) for turn in spoken(item.get("context", {}).get("history") or [])]
         return cls(item["input"], history, item.get("metadata", {}), item["id"])
 
 

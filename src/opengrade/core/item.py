@@ -19,6 +19,7 @@ class ToolCall(TypedDict, total=False):
     name: str
     arguments: Any
     output: Any
+    error: Any
     # `ok` or `error`, where the record says which.
     status: str
 

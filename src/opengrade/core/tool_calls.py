@@ -38,11 +38,10 @@ def call_of(given: Any) -> ToolCall:
     call: ToolCall = {"name": text_of(first_of(named, _NAMES) or "")}
     if (arguments := first_of(named, _ARGUMENTS)) is not None:
         call["arguments"] = _parsed(arguments)
-    output = first_of(given, _OUTPUTS)
-    if output is None and isinstance(given.get("error"), str | dict):
-        output = given["error"]
-    if output is not None:
+    if (output := first_of(given, _OUTPUTS)) is not None:
         call["output"] = output
+    if given.get("error"):
+        call["error"] = given["error"]
     if (outcome := succeeded(given)) is not None:
         call["status"] = "ok" if outcome else "error"
     return call
@@ -51,6 +50,12 @@ def call_of(given: Any) -> ToolCall:
 def signature(call: ToolCall) -> str:
     """Returns the call as in `refund({"order":7})`."""
     return call["name"] + (f"({text_of(call['arguments'])})" if "arguments" in call else "")
+
+
+def result_text(call: ToolCall) -> str:
+    """Returns what the tool gave back, and any error."""
+    parts = call.get("output"), call.get("error")
+    return "\n".join(text_of(part) for part in parts if part is not None)
 
 
 def _parsed(arguments: Any) -> Any:

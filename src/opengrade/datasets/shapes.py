@@ -127,6 +127,8 @@ def _members(column: str, value: Any) -> Json | None:
         value = structure(value)
         if not isinstance(value, dict):
             return None
+    if value.keys() == {"title", "sentences"}:  # HotpotQA's documents.
+        return None
     return {f"{column}.{key}": member for key, member in value.items()}
 
 

@@ -14,7 +14,7 @@ from opengrade.core.encoding import text_of
 from opengrade.core.errors import InputError
 from opengrade.core.item import Document, EvaluationSample, ToolCall, Turn
 from opengrade.core.result import EvaluationResult, SkipReason, skip
-from opengrade.core.tool_calls import call_of, signature
+from opengrade.core.tool_calls import call_of, result_text, signature
 
 Reader = Callable[[EvaluationSample], Any]
 
@@ -149,9 +149,9 @@ def _evidence(sample: EvaluationSample) -> list[Document] | None:
     if documents := _documents(sample):
         return documents
     results: list[Document] = [
-        {"id": f"{call['name']} #{n}", "title": signature(call), "text": text_of(call["output"])}
+        {"id": f"{call['name']} #{n}", "title": signature(call), "text": result_text(call)}
         for n, call in enumerate(map(call_of, _context(sample, "tool_calls") or ()), 1)
-        if not is_blank(call.get("output"))
+        if result_text(call).strip()
     ]
     return results or documents
 

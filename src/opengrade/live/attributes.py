@@ -35,12 +35,17 @@ _TEXT = re.compile(
     rf"|opengrade\.(context|metrics|computed)|{_DOCUMENT}\.(content|metadata)"
     rf"|{RETRIEVED}|{RERANKED}|{FIRST_TO_RERANK}"
 )
+_GEN_AI = re.compile(
+    r"gen_ai\.(operation\.name|conversation\.id|(in|out)put\.messages|(prompt|completion)\.\d.*"
+    r"|usage\.(input|output|prompt|completion)_tokens|tool\.(name|call\.(arguments|result))"
+    r"|retrieval\.(documents|query\.text))"
+)
 _HIDDEN = re.compile(rf"(in|out)put\.value|{_DOCUMENT}\.content|{RETRIEVED}|{RERANKED}")
 
 
 def is_read(key: str) -> bool:
     """No other attribute is sent or stored, so headers, queries and embeddings never are."""
-    return bool(_TEXT.fullmatch(key) or _NAMES.fullmatch(key) or _FIGURES.fullmatch(key))
+    return any(form.fullmatch(key) for form in (_TEXT, _NAMES, _FIGURES, _GEN_AI))
 
 
 def without_text(attributes: Mapping[str, Any]) -> Json:

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from opengrade.core.encoding import Json
-from opengrade.datasets.chats import UNSPOKEN, content_text, is_chat
+from opengrade.datasets.chats import UNSPOKEN, content_text, is_chat, role_of
 from opengrade.datasets.conversations import unfold
 from opengrade.datasets.literals import structure
 from opengrade.datasets.problems import CellError
@@ -17,6 +17,7 @@ from opengrade.live.attributes import (
     REDACTED,
     TEXT_TYPE,
     TRACED,
+    listed,
     numbered,
     parsed,
 )
@@ -64,12 +65,14 @@ def exchange_of(tree: Tree) -> Exchange:
             answer, context = _answer(speaker)
     except UnclearAnswerError as problem:
         unclear = str(problem)
+    # An agent's span may record no text, and still tells that it failed.
+    agents = [span for span in tree.outermost(lambda span: span.attributes) if span.kind == "AGENT"]
     return Exchange(
         None if question == REDACTED else question,
         None if answer == REDACTED else answer,
         history,
         round((end - start) / 1e6, 3) if 0 < start <= end else None,
-        last.error,
+        next((span.error for span in (last, *agents) if span.error is not None), None),
         context.get("documents"),
         unclear,
     )
@@ -166,8 +169,23 @@ def _messages(span: Span, prefix: str) -> list[Json]:
             for part in parts
         ]
         role = str(message.get("message.role", "user"))
-        messages.append({"role": role, "content": content_text(content)})
+        calls = [
+            {key.rpartition(".")[2]: value for key, value in call.items()}
+            for call in numbered(message, "message.tool_calls").values()
+        ]
+        answers = message.get("message.tool_call_id")
+        said = {"role": role, "content": content_text(content)}
+        messages.append(said | {"tool_calls": calls, "tool_call_id": answers})
     return messages
+
+
+def messages_of(span: Span) -> tuple[list[Json], list[Json]]:
+    """Returns the messages that a model was sent, and those that it replied with."""
+    asked, replied = (
+        _messages(span, prefix) or list(filter(role_of, listed(span.attributes.get(key))))
+        for prefix, key in ((_ASKED, INPUT), (_REPLIED, OUTPUT))
+    )
+    return asked, replied
 
 
 def _chat(value: Any) -> Json | None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +21,7 @@ from opengrade.projects.outputs import OUTPUT_KEYS
 
 SCORING_JOB = "live.settle"  # It holds ids only, so no text waits in a queue.
 TRACES_PER_JOB = 20
+TRACES_CHECKED = 3
 MAX_TRACE_BYTES = 32 * 2**20
 
 
@@ -43,7 +45,20 @@ def ingest(project: Workspace, spans: list[Span]) -> str | None:
     # At once, since a run that the sender starts next must find these outputs.
     bound = {span.trace_id: None for span in spans if EXPERIMENT in span.attributes}
     samples = {each: found.sample for each in bound if (found := stored(traces, each))}
-    return record_outputs(project, samples, expires_at)
+    warnings = record_outputs(project, samples, expires_at), _unreadable(traces, by_trace(spans))
+    return "; ".join(filter(None, warnings)) or None
+
+
+def _unreadable(traces: Traces, arrived: Mapping[str, list[Span]]) -> str | None:
+    """Looks at a few traces that have ended, since a fault of set-up shows in all of them."""
+    for trace_id, spans in islice(arrived.items(), TRACES_CHECKED):
+        sample = traced_item(spans)
+        # Its text may have come in an earlier request.
+        if sample.has_root and sample.unreadable:
+            whole = stored(traces, trace_id)
+            if whole and whole.sample.unreadable:
+                return f"trace {trace_id} was stored, but {sample.unreadable}"
+    return None
 
 
 def stored(traces: Traces, trace_id: str) -> Stored | None:

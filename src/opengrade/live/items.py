@@ -5,8 +5,9 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any, NamedTuple, cast
 
+from opengrade.core.conversation import calls_in
 from opengrade.core.encoding import Json, text_of
-from opengrade.core.item import Item
+from opengrade.core.item import Item, Turn
 from opengrade.datasets import conversations
 from opengrade.datasets.documents import documents
 from opengrade.datasets.problems import CellError
@@ -25,13 +26,14 @@ from opengrade.live.attributes import (
     REDACTED,
     SESSION,
     TOKEN_COUNT,
+    TRACED,
     listed,
     mapping,
-    parsed,
 )
 from opengrade.live.exchange import Exchange, exchange_of
 from opengrade.live.retrieval import retrieval_of
 from opengrade.live.spans import Span, Tree
+from opengrade.live.tool_calls import tool_calls_of
 
 
 class TracedItem(NamedTuple):
@@ -43,6 +45,8 @@ class TracedItem(NamedTuple):
     # Metric entries that the application asked for, unchecked.
     requested: list[Any]
     has_root: bool
+    # Why it has neither a question nor an answer, if the sender can change that.
+    unreadable: str | None = None
 
 
 def traced_item(spans: Iterable[Span]) -> TracedItem:
@@ -50,15 +54,16 @@ def traced_item(spans: Iterable[Span]) -> TracedItem:
     tree = Tree(spans)
     exchange, retrieval = exchange_of(tree), retrieval_of(tree)
     stated = mapping(_first(tree, CONTEXT))
+    history = _history(stated.get("history") or exchange.history)
     context = {
         "documents": _returned(exchange) if retrieval.documents is None else retrieval.documents,
         "search_query": _text(stated.get("search_query")) or retrieval.query,
-        "history": _history(stated.get("history") or exchange.history),
+        "history": history,
         "latency_ms": exchange.latency_ms,
         **whole_mark(exchange.answer),
         "total_tokens": _tokens(tree),
         "cost_usd": _cost(tree),
-        "tool_calls": _tool_calls(tree, stated) or None,
+        "tool_calls": _tool_calls(tree, stated, history),
     }
     trace_id = tree.spans[0].trace_id
     item = {
@@ -80,6 +85,7 @@ def traced_item(spans: Iterable[Span]) -> TracedItem:
         (text_of(experiment_id), text_of(item_id)) if bound else None,
         requested[:MAX_METRICS],
         tree.has_root,
+        _why_unreadable(tree, exchange),
     )
 
 
@@ -173,22 +179,36 @@ def _cost(tree: Tree) -> float | None:
     return sum(costs.values()) if costs and all(call.id in priced for call in calls) else None
 
 
-def _tool_calls(tree: Tree, stated: Json) -> list[Json]:
-    if given := [each for each in listed(stated.get("tool_calls")) if isinstance(each, dict)]:
-        return given
-    return [
-        _present(
-            {
-                "name": _text(span.attributes.get("tool.name")) or span.name or None,
-                "arguments": parsed(_text(span.attributes.get(INPUT))),
-                "output": _text(span.attributes.get(OUTPUT)),
-                "status": "ok" if span.error is None else "error",
-                "error": span.error or None,
-            }
-        )
+def _tool_calls(tree: Tree, stated: Json, history: list[Turn] | None) -> list[Any] | None:
+    given = [each for each in listed(stated.get("tool_calls")) if isinstance(each, dict)]
+    calls: list[Any] | None = given or tool_calls_of(tree)
+    if calls is None and stated.get("tool_calls") != []:
+        return None
+    earlier, calls = calls_in(history or ()), calls or []
+    return calls if given[: len(earlier)] == earlier else earlier + calls
+
+
+def _why_unreadable(tree: Tree, exchange: Exchange) -> str | None:
+    if exchange.question is not None or exchange.answer is not None:
+        return None
+    if any(
+        span.attributes.keys() & {INPUT, OUTPUT, TRACED}
         for span in tree.spans
-        if span.kind == "TOOL"
-    ]
+        if span.kind != "RETRIEVER"
+    ):
+        return None
+    if any(span.kind in ("LLM", "AGENT") for span in tree.spans):
+        return (
+            "its model calls record no messages; have the instrumentor put them on its spans, as"
+            " OpenTelemetry's do with OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and"
+            " OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only"
+        )
+    if any(span.kind for span in tree.spans):
+        return None
+    return (
+        "no span holds a question or an answer; record OpenInference's input.value and"
+        " output.value, or gen_ai.input.messages and gen_ai.output.messages"
+    )
 
 
 def _computed(tree: Tree) -> Json:

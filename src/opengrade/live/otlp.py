@@ -58,14 +58,17 @@ class Batch:
             self.cause = self.cause or (str(problem) if ours else "a span is not valid OTLP")
 
 
-def expanded(body: bytes, encoding: str, limit: int = MAX_BYTES) -> bytes:
+def expanded(body: bytes, limit: int = MAX_BYTES) -> bytes:
+    """The content tells its compression, since a gateway may undo that and keep the header."""
+    # Neither protobuf nor JSON begins as gzip or zlib does.
+    encoding = (
+        "gzip" if body[:2] == b"\x1f\x8b" else "deflate" if body and body[0] & 0x8F == 8 else ""
+    )
     try:
         if encoding == "gzip":
             body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
         elif encoding == "deflate":
             body = zlib.decompressobj().decompress(body, limit + 1)
-        elif encoding not in ("", "identity"):
-            raise InputError("Content-Encoding must be gzip, deflate or absent")
     except (OSError, EOFError, zlib.error):
         raise InputError(f"the data is not valid {encoding}") from None
     if len(body) > limit:
@@ -119,7 +122,7 @@ def read_json(body: bytes, most: int | None = MAX_SPANS) -> Batch:
 
 
 def from_file(content: bytes) -> Batch:
-    content = expanded(content, "gzip" if content[:2] == b"\x1f\x8b" else "", MAX_FILE_BYTES)
+    content = expanded(content, MAX_FILE_BYTES)
     # Protobuf starts with a line feed and a length, which may be the code of a bracket.
     is_json = re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', content)
     if is_json:

@@ -298,7 +298,7 @@ def _outcome(scores: list[LiveScore], note: str | None, sample: TracedItem) -> J
         warnings.append("judge_model_unsuitable")
     return {
         "status": status,
-        "note": note,
+        "note": (sample.unreadable if not ran else None) or note,
         "marks": {each.metric: Mark(score=each.score, label=each.label) for each in scores},
         "score_warning": "; ".join(warnings) or None,
     }

@@ -6,6 +6,7 @@ import msgspec
 
 from opengrade.core.encoding import Json
 from opengrade.live.attributes import KIND, without_text
+from opengrade.live.gen_ai import translated
 
 
 class Span(msgspec.Struct, frozen=True):
@@ -31,7 +32,7 @@ class Span(msgspec.Struct, frozen=True):
 
     def without_text(self) -> "Span":
         error = None if self.error is None else ""
-        attributes = without_text(self.attributes)
+        attributes = without_text(translated(self.attributes))
         return msgspec.structs.replace(self, name="", error=error, attributes=attributes)
 
 
@@ -39,7 +40,10 @@ class Tree:
     """The same whatever the order in which spans came, and however often."""
 
     def __init__(self, spans: Iterable[Span]) -> None:
-        latest = {span.id: span for span in sorted(spans, key=lambda span: span.end)}
+        latest = {
+            span.id: msgspec.structs.replace(span, attributes=translated(span.attributes))
+            for span in sorted(spans, key=lambda span: span.end)
+        }
         self.by_id = latest
         self.spans = sorted(latest.values(), key=lambda span: (span.start, span.id))
         children: dict[str, list[Span]] = {}

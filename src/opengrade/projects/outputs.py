@@ -1,10 +1,12 @@
 """An experiment's items: its dataset's, joined on disk to its outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from opengrade.core.conversation import SCRIPTED
 from opengrade.core.encoding import Json, digest, from_json, text_of, to_json
 from opengrade.core.errors import InputError
+from opengrade.core.item import row_id, split_row_id
 from opengrade.core.lines import read_checked, read_lines
 from opengrade.core.spill import Spill
 from opengrade.core.workspace import Workspace
@@ -40,15 +42,23 @@ class ExperimentItems:
         return self._with_outputs(lines) if experiment.own_outputs else lines
 
     def _with_outputs(self, lines: Iterator[bytes]) -> Iterator[bytes]:
-        with Spill() as outputs, Spill() as questions, Spill() as used, Spill() as asked:
-            self._index(outputs, questions)
-            by_question = len(questions) > 0
-            for item in map(from_json, lines):
+        with (
+            Spill() as outputs,
+            Spill() as questions,
+            Spill() as trials,
+            Spill() as used,
+            Spill() as asked,
+        ):
+            self._index(outputs, questions, trials)
+            by_question, items = len(questions) > 0, map(from_json, lines)
+            for item in _for_each_trial(items, trials) if len(trials) else items:
                 alias = questions.get(_turn(item, asked)) if by_question else None
                 key = item["id"]
                 found = outputs.get(key)
                 if found is None and alias is not None:
                     found = outputs.get(key := alias.decode())
+                if found is None and "trial" in item:  # The outputs may not number their trials.
+                    found = outputs.get(key := split_row_id(key).item)
                 # One output never answers for two items.
                 how = b"id" if key == item["id"] and not is_derived(key) else _UNNAMED
                 output = from_json(found) if found and used.add(key, how) else _NO_OUTPUT
@@ -82,7 +92,7 @@ class ExperimentItems:
                 break
             yield read_lines(project.blobs, outputs_blob(project, experiment_id, batch.id))
 
-    def _index(self, outputs: Spill, questions: Spill) -> None:
+    def _index(self, outputs: Spill, questions: Spill, trials: Spill) -> None:
         for batch in self._batches():
             with Spill() as repeats:
                 for line in batch:
@@ -90,6 +100,35 @@ class ExperimentItems:
                     outputs.put(output["id"], line)
                     if "input" in output:
                         questions.put(_turn(output, repeats), output["id"].encode())
+                    if "trial" in output:
+                        for key in _trial_keys(output):
+                            known = from_json(trials.get(key) or b"[]")
+                            trials.put(key, to_json(sorted({*known, output["trial"]})))
+
+
+def _for_each_trial(items: Iterable[Json], trials: Spill) -> Iterator[Json]:
+    """Repeats an item that has no trials of its own for each trial of its outputs."""
+    for item in items:
+        found = next(filter(None, map(trials.get, _trial_keys(item))), None)
+        if found is None or "trial" in item:
+            yield item
+        else:
+            yield from (item | {"id": row_id(item["id"], n), "trial": n} for n in from_json(found))
+
+
+def _trial_keys(row: Json) -> list[str]:
+    """Returns its id and its question. No id has a line break."""
+    question = [f"\n{_question(row)}"] if "input" in row else []
+    return [split_row_id(row["id"]).item, *question]
+
+
+def _goes_on(item: Json, output: Json) -> bool:
+    """Whether the output is a whole conversation that the item's question or goal began."""
+    turns = output.get("context", {}).get("history") or ()
+    if not turns or "input" not in output:
+        return False
+    opening = next((turn["content"] for turn in turns if turn["role"] == "user"), None)
+    return opening == item.get("input") or "goal" in item.get("metadata", {})
 
 
 def _check_question(item: Json, output: Json) -> None:
@@ -97,7 +136,7 @@ def _check_question(item: Json, output: Json) -> None:
     asked, answered = item.get("input"), output.get("input")
     if answered is None or answered == asked or structure(answered) == structure(asked):
         return
-    if fold(text_of(asked)) not in fold(text_of(answered)):
+    if fold(text_of(asked)) not in fold(text_of(answered)) and not _goes_on(item, output):
         raise InputError(
             f"the output with the id {shown(item['id'])} answers {shown(answered)}, but that item"
             f" asks {shown(asked)}. Use the outputs of this dataset, or remove their ids to match"
@@ -106,9 +145,13 @@ def _check_question(item: Json, output: Json) -> None:
 
 
 def _turn(item: Json, seen: Spill) -> str:
-    """The question, and how often it has come so far."""
-    question = digest(text_of(item.get("input")).strip())
+    """The question, and how often it has come so far in its trial."""
+    question = row_id(_question(item), item.get("trial"))
     return f"{question}#{seen.count(question)}"
+
+
+def _question(item: Json) -> str:
+    return digest(text_of(item.get("input")).strip())
 
 
 def with_output(item: Json, output: dict[str, Any]) -> Json:
@@ -116,6 +159,9 @@ def with_output(item: Json, output: dict[str, Any]) -> Json:
     joined = {key: value for key, value in item.items() if key not in OUTPUT_KEYS}
     joined |= {key: output[key] for key in OUTPUT_KEYS if key in output}
     # Earlier turns are part of what was asked.
-    if history := item.get("context", {}).get("history"):
-        joined["context"] = {"history": history, **joined.get("context", {})}
+    history, own = item.get("context", {}).get("history"), joined.get("context", {})
+    if history and "history" not in own:
+        joined["context"] = {"history": history, SCRIPTED: True, **own}
+    elif _goes_on(item, output):
+        joined["input"] = output["input"]
     return joined

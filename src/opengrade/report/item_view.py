@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
+from opengrade.core.conversation import INTERIM, SCRIPTED
 from opengrade.core.encoding import Json, text_of, to_json
 from opengrade.core.result import ERROR, FAIL, PASS
 from opengrade.core.text import clipped
+from opengrade.report.timeline import Event, events_of
 from opengrade.runs.results import ItemDetail, ResultLine
 
 # Escaping may make it six times as long, and a page may hold the baseline's answer too.
 MAX_BYTES = 250_000
 # Characters of a text and members of a list, from the most generous cut to the hardest.
 _CUTS = ((20_000, 200), (4000, 60), (1000, 20), (200, 5), (40, 1))
-_DEPTH = 6
+_DEPTH = 10
 _TONES = {"supported": "pass", "covered": "pass", "relevant": "pass", "contradicted": "fail"}
 _TONES |= {"invalid_citation": "fail"} | dict.fromkeys(
     ("not_relevant", "uncited", "no_fact"), "quiet"
@@ -47,7 +49,8 @@ class Passage(NamedTuple):
 
 class View(NamedTuple):
     item: Json
-    history: list[tuple[str, str]]
+    timeline: list[Event]
+    goal: str
     outcomes: list[Outcome]
     documents: list[Passage] | None
     facts: Json
@@ -70,13 +73,15 @@ def of(detail: ItemDetail) -> View:
         _passage(rank, each, quotes, expected)
         for rank, each in enumerate(_listed(context.get("documents")), 1)
     ]
-    turns = map(_mapping, _listed(context.get("history")))
+    timeline = events_of(item | {"context": context, "metadata": metadata}, notes)
+    shown = ("documents", "history", "tool_calls", INTERIM, SCRIPTED, "expected_tools", "goal")
     return View(
         item=item,
-        history=[(_text(turn, "role"), _text(turn, "content")) for turn in turns],
+        timeline=timeline,
+        goal=_text(metadata, "goal"),
         outcomes=outcomes,
         documents=documents if "documents" in context else None,
-        facts={k: v for k, v in context.items() if k not in ("documents", "history")} | metadata,
+        facts={k: v for k, v in (context | metadata).items() if k not in shown},
         shortened=item is not whole[0],
     )
 

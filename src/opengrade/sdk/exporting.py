@@ -24,6 +24,7 @@ from opengrade.core.threads import block_on
 from opengrade.evaluators.user_loop import TimeLimit
 from opengrade.hosts.settings import Settings
 from opengrade.live.attributes import COMPUTED, CUT_SHORT, TRACED, is_read, without_text
+from opengrade.live.gen_ai import translated
 from opengrade.live.items import traced_item
 from opengrade.live.spans import Span, Tree
 from opengrade.sdk.code_metrics import CodeMetric
@@ -122,7 +123,7 @@ class _Exporter(SpanExporter):
             context=span.context,
             parent=span.parent,
             resource=span.resource,
-            attributes=attributes if capture else without_text(attributes),
+            attributes=attributes if capture else without_text(translated(attributes)),
             status=Status(
                 span.status.status_code, masked(cleaned(why)) if capture and why else None
             ),

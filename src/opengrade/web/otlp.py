@@ -7,12 +7,14 @@ from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 
 from opengrade.core.encoding import from_json, text_of
+from opengrade.core.errors import InputError
 from opengrade.core.workspace import DEFAULT_PROJECT, Workspace
 from opengrade.live import ingest
 from opengrade.projects.directory import all_projects, pick_project
 from opengrade.web.routing import Call, error_response, route
 
 PROTOBUF = "application/x-protobuf"
+_ENCODINGS = ("", "identity", "gzip", "deflate")
 
 
 @route("POST", "/v1/traces", "ingest", prefix="")
@@ -31,7 +33,9 @@ def export_traces(call: Call) -> Response[Any]:
     is_json = _is_json(call.event)
     try:
         project = call.named or _named_project(call)
-        body = otlp.expanded(call.body, (headers.get("content-encoding") or "").strip().lower())
+        if (headers.get("content-encoding") or "").strip().lower() not in _ENCODINGS:
+            raise InputError("Content-Encoding must be gzip, deflate or absent")
+        body = otlp.expanded(call.body)
         batch = otlp.read_json(body) if is_json else otlp.read_protobuf(body)
     except otlp.TooLargeError as problem:
         return as_status(call.event, error_response(413, "too_large", str(problem)))

@@ -35,8 +35,8 @@ def test_every_spelling_of_a_span_is_the_same_span():
     assert "http.request.header.cookie" not in plain.attributes
     upper = SPAN | {"traceId": TRACE.upper(), "spanId": SPAN["spanId"].upper()}
     assert read(upper, in_base64(SPAN)).spans == [plain, plain]
-    for encoding, pack in (("gzip", gzip.compress), ("deflate", zlib.compress)):
-        assert otlp.read_protobuf(otlp.expanded(pack(protobuf(SPAN)), encoding)).spans == [plain]
+    for pack in (gzip.compress, zlib.compress):
+        assert otlp.read_protobuf(otlp.expanded(pack(protobuf(SPAN)))).spans == [plain]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_files_in_every_layout():
 
 def test_input_past_a_limit_is_refused():
     with pytest.raises(otlp.TooLargeError, match="16 MB"):
-        otlp.expanded(gzip.compress(bytes(2**24), 1) * 60, "gzip")
+        otlp.expanded(gzip.compress(bytes(2**24), 1) * 60)
     with pytest.raises(otlp.TooLargeError, match="10,000 spans"):
         read(*[{}] * 10_001)
     with pytest.raises(InputError, match="nested too deeply"):

@@ -5,10 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from opengrade.core.encoding import text_of
 from opengrade.core.item import Turn
 from opengrade.core.result import EvaluationResult, SkipReason, fail_min, pass_, skip
-from opengrade.core.tool_calls import signature
+from opengrade.core.tool_calls import result_text, signature
 from opengrade.evaluators.base import View
 from opengrade.evaluators.judges.answers import Sourced
 from opengrade.evaluators.judges.base import Judge, graded, rubric
@@ -148,6 +147,6 @@ def _events(conversation: Sequence[Turn]) -> Iterator[ListEntry]:
             yield ListEntry(signature(call), tag="call")
             if call.keys() & {"output", "status"}:
                 tag = "failure" if call.get("status") == "error" else "result"
-                yield ListEntry(text_of(call.get("output", call.get("status"))), tag=tag)
+                yield ListEntry(result_text(call) or call.get("status", ""), tag=tag)
         if turn["content"]:
             yield from turns([turn])
