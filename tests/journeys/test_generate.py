@@ -76,6 +76,7 @@ def test_items_are_mixed_spread_verbatim_and_cheap(corpus, judge, cli, tmp_path)
         (writer(lambda r: r | {"question": ""}), "nothing to ask"),
         (writer(confirmed=False), "do not confirm"),
         (writer(stands_alone=False), "stand alone"),
+        (lambda request: Reply("I would rather not."), "unusable"),
     ],
 )
 def test_unsound_items_are_dropped_and_counted(model, reason, corpus, judge, cli, tmp_path):

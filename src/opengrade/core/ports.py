@@ -212,6 +212,8 @@ class LlmRequest(NamedTuple):
     schema: Json
     # Among waiting calls the lowest goes first, so that begun items finish before new ones start.
     turn: int = 0
+    # It is for an embedding model, and `user` is a JSON list of texts.
+    embeds: bool = False
 
 
 class Completion(NamedTuple):

@@ -14,6 +14,7 @@ from opengrade.evaluators.base import Evaluator, Metric
 from opengrade.evaluators.checks import CHECKS
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges import JUDGES
+from opengrade.evaluators.judges.similarity import Similarity
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -23,7 +24,8 @@ ENTRY_POINT_GROUP = "opengrade.evaluators"
 Factory = Callable[[Json], Evaluator] | type[Metric[Any]]
 Built = Metric[Any] | Evaluator
 
-BUILT_IN: dict[str, type[Metric[Any]]] = {each.kind: each for each in (*CHECKS, *JUDGES)}
+_KINDS: tuple[type[Metric[Any]], ...] = (*CHECKS, *JUDGES, Similarity)
+BUILT_IN = {each.kind: each for each in _KINDS}
 _factories: dict[str, Factory] = {**BUILT_IN, Computed.kind: Computed}
 # Other tools' names that are spelt more like the wrong kind. They are hints, and not aliases.
 _ELSEWHERE = {

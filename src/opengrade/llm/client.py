@@ -13,6 +13,7 @@ from opengrade.core.errors import ErrorType
 from opengrade.core.ports import Completion, LlmError, LlmRequest, Price, provider_of
 from opengrade.core.text import masked
 from opengrade.llm import library
+from opengrade.llm.embeddings import embedded
 from opengrade.llm.failures import (
     BROKE_OFF,
     TIMED_OUT,
@@ -103,6 +104,9 @@ class LiteLlm:
                 error, failure = raised, classify(raised)
             else:
                 route.proven = True
+                if request.embeds:
+                    throttle.succeeded(sent_at)
+                    return embedded(received.response, request, route.tariff.listed)
                 reply = completion_of(received, request, route.tariff)
                 wasted = reply = with_bill_of(wasted, reply) if wasted else reply
                 if broke_off(received):

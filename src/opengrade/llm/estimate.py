@@ -4,7 +4,7 @@ import re
 
 from opengrade.core.encoding import Json, digest, to_json
 from opengrade.core.ports import Completion, LlmRequest, Price
-from opengrade.llm.forms import Choice, Fields, Flag, Level, Note, Notes, Statements
+from opengrade.llm.forms import Choice, Cosine, Fields, Flag, Level, Note, Notes, Statements
 from opengrade.llm.steps import Reply, StepCall
 
 # UTF-8 bytes track tokens across scripts far better than characters do.
@@ -33,6 +33,9 @@ def placeholder(call: StepCall) -> Reply:
 
 
 def expected(call: StepCall, request: LlmRequest, price: Price | None) -> Completion:
+    if request.embeds:
+        read = len(call.user.encode()) // BYTES_PER_TOKEN
+        return Completion("", read, 0, price.of(read, 0) if price else None)
     sent = len((call.system + call.user).encode()) + len(to_json(request.schema))
     reasons = bool(price and price.reasons)
     effort = request.sampling.reasoning_effort or ("low" if reasons else "none")
@@ -56,6 +59,8 @@ def _record(fields: Fields, call: StepCall) -> Json:
                 record[name] = options[0]
             case Level(top):
                 record[name] = top
+            case Cosine():
+                record[name] = 1.0
             case Flag():
                 record[name] = False
             case Notes():

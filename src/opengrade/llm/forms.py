@@ -102,7 +102,18 @@ class Level:
         raise InvalidReplyError(f"is not a whole number from 1 to {self.top}")
 
 
-Field = Note | Notes | Statements | Choice | Flag | Level
+@dataclass(frozen=True)
+class Cosine:
+    def schema(self) -> Json:
+        return {"type": "number"}
+
+    def read(self, value: Any) -> float:
+        if type(value) in (int, float) and abs(value) <= 1:
+            return float(value)
+        raise InvalidReplyError("is not a number from -1 to 1")
+
+
+Field = Note | Notes | Statements | Choice | Flag | Level | Cosine
 Fields = Mapping[str, Field]
 
 

@@ -46,10 +46,11 @@ class Received(NamedTuple):
 async def send(arguments: Json) -> Received:
     from litellm._internal_context import is_internal_call
 
-    complete, record_class = _bare()
+    call = "acompletion" if "messages" in arguments else "aembedding"
+    complete, record_class = _bare(call)
     model, call_id = arguments["model"], uuid.uuid4().hex
     began = datetime.now()  # noqa: DTZ005 (LiteLLM subtracts it from other local times)
-    record = record_class(model, [], False, "acompletion", began, call_id, call_id)
+    record = record_class(model, [], False, call, began, call_id, call_id)
     token = is_internal_call.set(True)  # For the models that it reaches by another of its calls.
     try:
         with bounded_reply():
@@ -64,13 +65,13 @@ async def send(arguments: Json) -> Received:
 
 
 @cache
-def _bare() -> tuple[Any, Any]:
-    """`acompletion` without its decorator, and a record of a call that tells nobody of it.
+def _bare(call: str) -> tuple[Any, Any]:
+    """LiteLLM's function without its decorator, and a record of a call that tells nobody of it.
 
     That leaves out much of LiteLLM's CPU, a worker tied to one event loop, and the host
     application's LiteLLM cache and callbacks, which have no business with judged text.
     """
-    complete = inspect.unwrap(load().acompletion)
+    complete = inspect.unwrap(getattr(load(), call))
     from litellm.litellm_core_utils.litellm_logging import Logging
 
     class Unlogged(Logging):  # type: ignore[misc]
@@ -84,6 +85,7 @@ def _bare() -> tuple[Any, Any]:
     return complete, Unlogged
 
 
+@cache
 def _read_parts() -> None:
     """Some servers send `content` as a list of parts, which LiteLLM drops or fails on."""
     from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_response as converter

@@ -26,6 +26,8 @@ def request_for(request: LlmRequest, draft: str) -> LlmRequest:
 
 
 def may_mend(call: StepCall, draft: str) -> bool:
+    if any("verdict" not in fields for fields in call.step.verdicts.values()):
+        return False  # A repair of free text could not be checked against the draft.
     if any(isinstance(field, Statements) for field in call.step.fields.values()):
         return bool(_LISTED.search(draft))
     return all(_stated(call, draft).values())

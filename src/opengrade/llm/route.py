@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from opengrade.core.encoding import Json, to_json
+from opengrade.core.encoding import Json, from_json, to_json
 from opengrade.core.ports import LlmRequest
 from opengrade.llm.models import Listing
 from opengrade.llm.prices import Tariff
@@ -43,6 +43,9 @@ class ModelRoute:
     context_tokens: int = 8192
 
     def arguments(self, request: LlmRequest, instead: Json) -> Json:
+        if request.embeds:
+            model = self.model.replace(f"{OLLAMA}/", "ollama/")
+            return {"model": model, "input": from_json(request.user), **self.credentials}
         sampling, user = request.sampling, request.user
         settings: Json = {"temperature": sampling.temperature, "seed": sampling.seed}
         effort = sampling.reasoning_effort or ("low" if self.listing.reasons else "default")

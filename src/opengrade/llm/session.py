@@ -91,7 +91,9 @@ class JudgeSession:
     def answer(
         self, call: StepCall, sampling: Sampling, item: "ItemSession"
     ) -> asyncio.Task[StepReply]:
-        request = LlmRequest(sampling, call.system, call.user, call.step.schema, item.turn)
+        request = LlmRequest(
+            sampling, call.system, call.user, call.step.schema, item.turn, call.step.embeds
+        )
         if self._cache is None:
             return asyncio.create_task(self._fresh(call, request, item))
         if sampling.model not in self._endpoints:

@@ -45,6 +45,7 @@ def prompt(name: str, package: str = __package__) -> str:
 class Step:
     # The package whose `prompts` folder holds its prompt.
     package: ClassVar[str] = __package__
+    embeds: ClassVar[bool] = False
     name: str
     reads: tuple[str, ...]
     # The reply is one record with these fields,
