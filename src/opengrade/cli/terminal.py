@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from opengrade.core.encoding import text_of, to_json
+from opengrade.core.encoding import to_json
 from opengrade.core.errors import ConflictError, ErrorType, ServerError
 from opengrade.core.result import ERROR, FAIL
 from opengrade.core.text import excerpt, printable
@@ -20,7 +20,7 @@ from opengrade.project import Project
 from opengrade.report import wording
 from opengrade.report.files import Format, render, write
 from opengrade.runs.preview import Estimate
-from opengrade.runs.results import ItemDetail
+from opengrade.runs.results import ItemDetail, shown_question
 from opengrade.runs.review import ReviewRequest, RunReport
 from opengrade.runs.run import Run
 from opengrade.sdk.progress import run_progress
@@ -227,7 +227,7 @@ def _print_flips(console: Console, project: Project, run: Run, comparison: Compa
 
 
 def _print_question(console: Console, detail: ItemDetail) -> None:
-    question = excerpt(text_of(detail.item.get("input")), 100)
+    question = excerpt(shown_question(detail.item), 100)
     console.print(Text.assemble((f"  {excerpt(detail.item['id'], 60)}  ", "cyan"), question))
 
 

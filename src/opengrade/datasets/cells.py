@@ -186,9 +186,10 @@ def _item_id(value: Any) -> str | None:
 
 def _trial(value: Any) -> Any:
     """A whole number. Anything else, such as a clinical trial's name, is left as it is."""
-    text = str(value).strip()
-    found = re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", text)
-    return int(found[1]) if found else value if text else None
+    with suppress(ValueError):
+        if (number := float(re.sub(r",0$", "", str(value)))).is_integer():
+            return int(number)
+    return value if _words(value) else None
 
 
 def _expected_tools(value: Any) -> list[Any] | None:
@@ -197,7 +198,7 @@ def _expected_tools(value: Any) -> list[Any] | None:
         if not tools.strip():
             return None
         tools = [name for name in _BETWEEN_IDS.split(tools.strip()) if name]
-        if not all(re.fullmatch(r"[\w.:/ -]+", name) for name in tools):
+        if any(re.search(r"""[][{}()'"]""", name) for name in tools):
             raise CellError(_NOT_TOOLS)
     tools = tools if isinstance(tools, list) else [tools]
     for each in tools:

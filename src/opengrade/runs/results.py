@@ -92,13 +92,19 @@ class ItemRow(NamedTuple):
 
 
 def shown_question(item: Mapping[str, Any]) -> str:
-    text = "" if item.get("input") is None else text_of(item["input"])
-    return clipped(text, QUESTION_CHARS)
+    asked = _goal(item) or item.get("input")
+    return clipped("" if asked is None else text_of(asked), QUESTION_CHARS)
+
+
+def _goal(item: Mapping[str, Any]) -> Any:
+    """A conversation's goal says more of it than the user's last words do."""
+    has_history = (item.get("context") or {}).get("history")
+    return (item.get("metadata") or {}).get("goal") if has_history else None
 
 
 def searched_text(item: Mapping[str, Any]) -> str:
     """What a search of the item list looks through."""
-    parts = (item.get(key) for key in ("id", "input", "actual_output", "expected_output"))
+    parts = *map(item.get, ("id", "input", "actual_output", "expected_output")), _goal(item)
     return "\n".join(text_of(part)[:SEARCHED_CHARS] for part in parts if part is not None).lower()
 
 
