@@ -14,7 +14,9 @@ from tests.support.waiting import eventually
 
 
 def known_part(found, expected):
-    """A later release may add keys."""
+    """A later release may add keys, and round the last digit of what it works out again."""
+    if isinstance(expected, float) and found == pytest.approx(expected, rel=1e-14, abs=0):
+        return expected
     if isinstance(expected, dict) and isinstance(found, dict):
         return {key: known_part(found[key], expected[key]) for key in expected if key in found}
     if isinstance(expected, list) and isinstance(found, list) and len(found) == len(expected):

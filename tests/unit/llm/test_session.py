@@ -204,3 +204,12 @@ def test_each_step_has_one_schema_and_those_that_read_documents_begin_alike(benc
     prompts = map(stub_judge.prompt_of, bench.server.requests)
     first, second = (each.partition("</documents>")[0] for each in prompts if "<D1>" in each)
     assert first == second
+
+
+@pytest.mark.parametrize("kind", ["citation_accuracy", "context_precision", "context_relevance"])
+def test_redacted_text_is_stored_as_it_was_judged(bench, kind):
+    bench.connect(redact=True)
+    text = "Write to ada@example.org for it"
+    result = bench.one(kind, item(documents=[f"{text}."], actual_output=f"{text} [1]."))
+    assert "Write to" in result.metadata["claims"][0]["text"]
+    assert "ada@" not in str(result)

@@ -78,7 +78,10 @@ class CitationAccuracy(Judge[Citing]):
         if await rightly_declines(asked, case.answer, ask):
             return unanswerable()
         shelf = Shelf(case.documents)
-        written = sentences(case.answer, shelf, self.pattern)
+        written = [
+            each._replace(text=ask.shown(each.text))
+            for each in sentences(case.answer, shelf, self.pattern)
+        ]
         cited = [sentence for sentence in written if sentence.cites]
         coverage = len(cited) / len(written) if written else 0.0
         counts = {

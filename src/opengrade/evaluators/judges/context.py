@@ -75,9 +75,11 @@ def _unjudgeable(case: Retrieved | Searched) -> EvaluationResult | None:
     return without_evidence(case.documents)
 
 
-def _relevance(documents: Sequence[Document], reply: Reply) -> tuple[list[Json], list[int], str]:
+def _relevance(
+    documents: Sequence[Document], reply: Reply, ask: Ask
+) -> tuple[list[Json], list[int], str]:
     """Returns each document's finding, the ranks of the relevant ones, and a summary."""
-    judged = zip(passages(documents), reply.verdicts("documents"), strict=True)
+    judged = zip(map(ask.shown, passages(documents)), reply.verdicts("documents"), strict=True)
     found = [
         {
             "text": clipped(text, 200),
@@ -124,7 +126,7 @@ class ContextPrecision(ClaimsJudge[Retrieved]):
         golds = await golds_of(case, case.references, ask)
         needed = pooled(gold.needed for gold in golds)
         reply = await _check(texts, needed, ask)
-        found, ranks, told = _relevance(documents, reply)
+        found, ranks, told = _relevance(documents, reply, ask)
         precisions = [hits / rank for hits, rank in enumerate(ranks, 1)]
         return scored(
             sum(precisions) / len(ranks) if ranks else 0.0,
@@ -159,7 +161,7 @@ class ContextRelevance(Judge[Searched]):
             return result
         documents = case.documents[: self.k]
         reply = await ask(RELEVANCE_TO_QUESTION, **case.asked, documents=passages(documents))
-        found, ranks, told = _relevance(documents, reply)
+        found, ranks, told = _relevance(documents, reply, ask)
         return scored(
             len(ranks) / len(found),
             told,
