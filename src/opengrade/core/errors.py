@@ -60,6 +60,7 @@ class ErrorType(StrEnum):
     EVALUATOR_FAILED = "evaluator_failed"
     INVALID_SCORE = "invalid_score"
     NOT_RUN = "not_run"
+    MISSING_TRIAL = "missing_trial"
     APPLICATION_UNAVAILABLE = "application_unavailable"
     CREDENTIAL_REFUSED = "credential_refused"
     REPLY_UNREADABLE = "reply_unreadable"

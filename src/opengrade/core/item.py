@@ -55,6 +55,10 @@ class Item(Output, total=False):
     input: Any
     expected_output: Any
     metadata: Json
+    # In a run that scores each turn: the application is asked this turn after the one before it.
+    played: bool
+    # There too: a recorded turn before the last, which holds the measurements of them all.
+    earlier_turn: bool
 
 
 class RowId(NamedTuple):

@@ -77,6 +77,7 @@ class Unknown(Record):
     items: int = 0
     worst: float = 0.0
     best: float = 0.0
+    partly: int = Field(default=0, description="Of `items`, pairs with some unknown trial or turn.")
 
 
 class Cases(Record):
@@ -87,6 +88,7 @@ class Cases(Record):
     best: Moments = Field(description="The candidate's ERRORs score 1, and the baseline's 0.")
     with_skips: Moments = Field(description="As `worst`, and a new skip scores 0.")
     edited: Moments = Field(default=Moments(), description="The part of `paired` that was edited.")
+    certain: Moments = Field(default=Moments(), description="The part without any doubt.")
     errors: Unknown = Field(default=Unknown(), description="ERROR in either run.")
     skips: Unknown = Field(default=Unknown(), description="Skipped by the candidate alone.")
     dataset: Unknown = Field(default=Unknown(), description="Dropped, edited or without its gold.")
@@ -185,6 +187,8 @@ class Scorecard(NamedTuple):
     error: str | None = None
     # Columns that fill no field, in a dataset without a reference.
     spare_columns: tuple[str, ...] = ()
+    # The options that chose its items.
+    cut: str | None = None
 
 
 class Analysis(Record):

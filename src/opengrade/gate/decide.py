@@ -82,7 +82,9 @@ def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
         findings += shrinkage(comparison, metrics, gated, terms)
     if scores.stop_reason:
         findings.append(unsure(None, "run", stopped, RETRY))
-    return Gate.of(findings, list(_unchecked(scores, gated, comparison)))
+    gate = Gate.of(findings, list(_unchecked(scores, gated, comparison)))
+    gate.cut = scores.cut
+    return gate
 
 
 def _unchecked(
@@ -90,6 +92,8 @@ def _unchecked(
 ) -> Iterator[str]:
     """Lists what the verdict says nothing about."""
     metrics = scores.metrics
+    if scores.cut:
+        yield f"the items that {scores.cut} leaves out"
     idle = [name for name, stats in metrics.items() if stats.not_applicable]
     if idle:
         yield f"{', '.join(idle)}: no item has what it needs"

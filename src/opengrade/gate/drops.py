@@ -44,7 +44,7 @@ def judge_drop(
     few = f"only {found.pairs} of {found.candidate_eligible} items have a score in both runs"
     if not found.pairs:
         return unsure(name, DROP, few, mend if found.cases.errors.items else _ACCEPT)
-    worst, best = _extremes(known, [each for each, _, _ in unknown])
+    worst, best = _extremes(known, found.cases.certain, [each for each, _, _ in unknown])
     change = _change(found, limit)
 
     def decided(verdict: Verdict, words: str) -> Finding:
@@ -97,11 +97,12 @@ def _split(
         unknown.append((cases.skips, "newly skipped items", step))
     if not bounds.allows("dataset"):
         known = known.without(cases.edited)
-        unknown.append((cases.dataset, "dropped or edited items", _RESTORE))
+        fewer = ", or items with fewer trials," * bool(cases.dataset.partly)
+        unknown.append((cases.dataset, f"dropped or edited items{fewer}", _RESTORE))
     return known, [each for each in unknown if each[0].items]
 
 
-def _extremes(known: Moments, unknown: list[Unknown]) -> tuple[Moments, Moments]:
+def _extremes(known: Moments, certain: Moments, unknown: list[Unknown]) -> tuple[Moments, Moments]:
     """Returns the surest fall that the unknowns could hide, and the least sure one.
 
     The first has the lowest mean and the least spread, so that an unknown is never taken for noise.
@@ -109,10 +110,12 @@ def _extremes(known: Moments, unknown: list[Unknown]) -> tuple[Moments, Moments]
     if not unknown:
         return known, known
     items = sum(each.items for each in unknown)
-    n = known.n + items
+    partly = sum(each.partly for each in unknown)
+    n = known.n + items - partly
     low = known.total + sum(each.worst for each in unknown)
     high = known.total + sum(each.best for each in unknown)
-    spread = known.squares - known.total**2 / max(known.n, 1)
+    sure = certain if partly else known
+    spread = sure.squares - sure.total**2 / max(sure.n, 1)
     return (
         Moments(n=n, total=low, squares=spread + low**2 / n),
         Moments(n=n, total=high, squares=known.squares + items),

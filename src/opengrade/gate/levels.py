@@ -5,7 +5,7 @@ from math import floor
 
 from opengrade.core.errors import ErrorType
 from opengrade.core.result import EXCUSED, TOLERANCE, SkipReason
-from opengrade.gate.policy import Bounds, Finding, Verdict
+from opengrade.gate.policy import Bounds, Finding, PassAll, Verdict
 from opengrade.gate.summary import MetricStats
 
 RETRY = "retry the run"
@@ -59,6 +59,8 @@ def remedy(stats: MetricStats) -> str:
         ErrorType.LLM_NOT_CONFIGURED in stats.error_types
     ):
         return _NO_MODEL
+    if ErrorType.MISSING_TRIAL in stats.error_types:
+        return "give every item the same number of trials"
     if stats.errors:
         own = {ErrorType.EVALUATOR_FAILED, ErrorType.INVALID_SCORE}.issuperset(stats.error_types)
         return "mend the evaluator or its input, and run again" if own else RETRY
@@ -103,6 +105,8 @@ def by_level(name: str, stats: MetricStats, rule: Bounds) -> Iterator[Finding]:
     elif not rule.bounded:
         message = f"{name}: {stats.scored} of {stats.eligible} items were scored"
         yield Finding(metric=name, rule="min_scored", verdict=Verdict.PASS, message=message)
+    if rule.min_pass_all and stats.scored:
+        yield _by_trials(name, stats, rule.min_pass_all)
     missing = sum(causes.values())
     bounds = (
         ("min", "mean", rule.min, stats.mean),
@@ -126,6 +130,26 @@ def by_level(name: str, stats: MetricStats, rule: Bounds) -> Iterator[Finding]:
         else:
             told += f" must reach {bound:g}, and with {listed(causes)} it lies between "
             yield unsure(name, key, f"{told}{low:.3f} and {high:.3f}", remedy(stats))
+
+
+def _by_trials(name: str, stats: MetricStats, rule: PassAll) -> Finding:
+    """No `min_scored` accepts a skipped trial, since the figure needs them all."""
+    key, k, bound = "min_pass_all", rule.k, rule.min
+    if not (stats.trials and stats.pass_all_k and k <= len(stats.pass_all_k)):
+        told = f"min_pass_all needs {max(k, 2)} trials of each item"
+        return unsure(name, key, told, "run with --trials, or add a `trial` column")
+    low = stats.pass_all_k[k - 1]
+    high = (stats.trials.pass_all_k_at_best or stats.pass_all_k)[k - 1]
+    told = f"pass_all_k for k = {k}"
+    if low >= bound - TOLERANCE:
+        message = f"{name}: {told}, {_beside(low, bound)}, meets {bound:g}"
+        return Finding(metric=name, rule=key, verdict=Verdict.PASS, message=message)
+    if high < bound - TOLERANCE:
+        message = f"{name}: {told}, {_beside(low, bound)}, is below {bound:g}"
+        return Finding(metric=name, rule=key, verdict=Verdict.FAIL, message=message)
+    told += f" must reach {bound:g}, and with {stats.trials.unknown} unknown trials it lies "
+    step = remedy(stats) if stats.errors else "have every trial scored"
+    return unsure(name, key, f"{told}between {low:.3f} and {high:.3f}", step)
 
 
 def coverage(name: str, stats: MetricStats, least: float | None) -> Finding | None:

@@ -10,9 +10,10 @@ import heapq
 from math import sqrt
 
 from opengrade.core.result import TOLERANCE, SkipReason
-from opengrade.gate.columns import EXCUSED_SKIP, NO_ANSWER, PASSED, SKIP, Value
+from opengrade.gate.columns import ERRORED, EXCUSED_SKIP, NO_ANSWER, PASSED, SKIP, Value
 from opengrade.gate.comparison import Cases, Change, Difference, Flip, Moments, Unknown
 from opengrade.gate.student import chance_below, quantile
+from opengrade.gate.trials import Average
 
 CONFIDENCE = 0.95
 # With fewer pairs, finding no difference says more about the sample than about the systems.
@@ -64,18 +65,28 @@ def _moments(*parts: _Sums) -> Moments:
 
 
 class _Unknown:
-    __slots__ = ("best", "worst")
+    __slots__ = ("best", "partly", "worst")
 
     def __init__(self) -> None:
-        self.worst, self.best = _Sums(), _Sums()
+        self.worst, self.best, self.partly = _Sums(), _Sums(), 0
 
     def add(self, was: float | None, now: float | None) -> None:
         """None stands for a score that may be anything from 0 to 1."""
         self.worst.add((now or 0.0) - (1.0 if was is None else was))
         self.best.add((1.0 if now is None else now) - (was or 0.0))
 
+    def widen(self, was: float, now: float, old_share: float, new_share: float) -> None:
+        """These shares of a pair's two means may be anything from 0 to 1."""
+        if old_share or new_share:
+            self.partly += 1
+            self.worst.total -= new_share * now + old_share * (1 - was)
+            self.best.total += new_share * (1 - now) + old_share * was
+
     def total(self) -> Unknown:
-        return Unknown(items=self.worst.n, worst=self.worst.total, best=self.best.total)
+        items = self.worst.n + self.partly
+        return Unknown(
+            items=items, worst=self.worst.total, best=self.best.total, partly=self.partly
+        )
 
 
 class Pairs:
@@ -83,7 +94,7 @@ class Pairs:
 
     def __init__(self, listed: int = 0) -> None:
         self._listed = listed
-        self._paired, self._edited = _Sums(), _Sums()
+        self._paired, self._edited, self._certain = _Sums(), _Sums(), _Sums()
         self._errors, self._skips, self._dataset = _Unknown(), _Unknown(), _Unknown()
         self._failing: list[_Listed] = []
         self._passing: list[_Listed] = []
@@ -134,6 +145,25 @@ class Pairs:
                 self._list(self._failing, place, before, after)
             else:
                 self._list(self._fell, place, before, after)
+
+    def add_averages(
+        self, old: Average, new: Average, place: Place | None, edited: bool = False
+    ) -> None:
+        """Takes an item of several rows, which is still one pair."""
+        doubtful = old.errors or new.errors or new.new_skips or new.missing
+        was, now = (
+            1.0 if each.value == SkipReason.UNANSWERABLE else each.value for each in (old, new)
+        )
+        if isinstance(was, str) or isinstance(now, str):
+            old = Average(ERRORED, "") if old.errors else old
+            new = Average(ERRORED, "") if new.errors or new.new_skips else new
+        elif old.mark != EXCUSED_SKIP or new.mark != EXCUSED_SKIP:
+            self._errors.widen(was, now, old.errors, new.errors)
+            self._skips.widen(was, now, 0, new.new_skips)
+            self._dataset.widen(was, now, 0, new.missing)
+            if not (doubtful or edited):
+                self._certain.add(now - was)
+        self.add(old.mark, old.value, new.mark, new.value, place, edited)
 
     def _add_unpaired(
         self, old: str, before: Value, new: str, after: Value, *, shared: bool, edited: bool
@@ -191,6 +221,7 @@ class Pairs:
                 best=_moments(self._paired, self._errors.best),
                 with_skips=_moments(self._paired, self._errors.worst, self._skips.worst),
                 edited=_moments(self._edited),
+                certain=_moments(self._certain),
                 errors=self._errors.total(),
                 skips=self._skips.total(),
                 dataset=self._dataset.total(),

@@ -12,6 +12,7 @@ from opengrade.core.errors import InputError, explain
 from opengrade.core.identity import Name, Record, Request, Share
 from opengrade.datasets import load_document
 from opengrade.evaluators.metrics import MAX_METRICS
+from opengrade.gate.trials import MAX_K
 
 # The share of a baseline's items that a run must keep, and of its own that must have pairs.
 MOST = 0.9
@@ -30,9 +31,15 @@ AllowMismatch = Annotated[
 ]
 
 
+class PassAll(Request):
+    k: int = Field(ge=1, le=MAX_K, description="How many trials must all pass.")
+    min: Share
+
+
 class Bounds(Request):
     min: Share | None = Field(default=None, description="The lowest acceptable mean.")
     min_pass_rate: Share | None = Field(default=None, description="Of the scored items.")
+    min_pass_all: PassAll | None = Field(default=None, description="A bound on `pass_all_k`.")
     max_drop: Share | None = Field(
         default=None, description="The most that the mean may fall below the baseline's."
     )
@@ -45,7 +52,7 @@ class Bounds(Request):
 
     @property
     def bounded(self) -> bool:
-        return (self.min, self.min_pass_rate, self.max_drop) != (None, None, None)
+        return (self.min, self.min_pass_rate, self.min_pass_all, self.max_drop) != (None,) * 4
 
     @property
     def demands(self) -> bool:
@@ -98,7 +105,8 @@ class Rule(Bounds):
             raise ValueError("each_group and groups need group_by")
         if not all(each.demands or each.allow_mismatch for each in self.inner or [self]):
             raise ValueError(
-                "a rule needs min, min_pass_rate, max_drop, min_scored or allow_mismatch"
+                "a rule needs min, min_pass_rate, min_pass_all, max_drop, min_scored or "
+                "allow_mismatch"
             )
         return self
 
@@ -201,6 +209,7 @@ class Gate(Record):
     reasons: list[str]
     findings: list[Finding]
     unchecked: list[str] = Field(default=[], description="What the verdict says nothing about.")
+    cut: str | None = Field(default=None, description="The `limit` and `where` that it holds for.")
 
     @classmethod
     def of(cls, findings: list[Finding], unchecked: Sequence[str] = ()) -> Self:

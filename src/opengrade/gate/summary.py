@@ -37,6 +37,14 @@ _OUR_CODES = frozenset({*SkipReason, *ErrorType})
 _sheets = msgspec.json.Decoder(ScoreColumns)
 
 
+class TrialStats(Record):
+    items: int = Field(description="Those that the metric applies to.")
+    unknown: int = Field(description="Trials without a score, which count as failed.")
+    pass_all_k_at_best: list[float] | None = Field(description="If the unknown trials passed.")
+    flaky: int = Field(description="Items that passed some trials and failed others.")
+    flaky_items: dict[str, str] = Field(description="The first, with a failing trial's position.")
+
+
 class MetricStats(Record):
     mean: float | None
     pass_rate: float | None
@@ -52,6 +60,11 @@ class MetricStats(Record):
     p50: float | None = Field(default=None, description="Of the raw figure, if there is one.")
     p95: float | None = None
     not_applicable: bool = False
+    pass_at_k: list[float] | None = Field(
+        default=None, description="The chance that any of k trials passes, from k = 1."
+    )
+    pass_all_k: list[float] | None = Field(default=None, description="That all k pass.")
+    trials: TrialStats | None = None
 
     @property
     def total(self) -> int:

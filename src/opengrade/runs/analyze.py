@@ -6,43 +6,37 @@ Memory holds a few shards and the running sums; the baseline's scores wait on di
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from opengrade.core.encoding import digest, to_json
 from opengrade.core.errors import NotFoundError
+from opengrade.core.item import split_row_id
 from opengrade.core.spill import Spill
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
-from opengrade.gate.columns import EXCUSED_SKIP, Value, result_of
+from opengrade.gate.columns import EXCUSED_SKIP, result_of
 from opengrade.gate.comparison import OTHER_GROUPS, Analysis, Comparison, Group, Grouping
 from opengrade.gate.groups import GroupKey
 from opengrade.gate.pairs import Pairs
-from opengrade.gate.summary import Tally, position
+from opengrade.gate.summary import MetricStats, Tally, position
+from opengrade.gate.trials import TrialTally, average
+from opengrade.runs.cuts import rank
 from opengrade.runs.mismatches import edited, fingerprint, mismatches, notes
 from opengrade.runs.run import Run, stored_run
 from opengrade.runs.shards import Shards
+from opengrade.runs.trials import ItemRows, ScoredRow, cells_of
 
 # Together these keep an analysis within one response, whatever the number of metrics.
 MAX_GROUPS = 100
 MAX_GROUP_CELLS = 2000
 MAX_FLIPS = 1000
 # Raised whenever the same runs would give another analysis, so that a kept one is made again.
-METHOD = 3
+METHOD = 4
 
 
-class _Row(NamedTuple):
-    number: int
-    item_id: str
-    position: str
-    marks: tuple[str, ...]
-    values: tuple[Value, ...]
-    groups: list[list[str]]  # For each key.
-    asked: list[str]  # Hashes of the question and gold, or empty if they cannot have changed.
-
-
-_decode_row = msgspec.json.Decoder(_Row).decode
+_decode_row = msgspec.json.Decoder(ScoredRow).decode
 
 
 def baseline_of(project: Workspace, run: Run) -> Run | None:
@@ -89,6 +83,18 @@ class _Slice:
         self.items = 0
         self.tallies = [Tally() for _ in range(metrics)]
         self.pairs = [Pairs(listed) for _ in range(shared)]
+        self.trials = [TrialTally() for _ in range(metrics)]
+
+    def count(self, row: ScoredRow) -> None:
+        self.items += 1
+        for tally, result in zip(self.tallies, map(result_of, row.marks, row.values), strict=True):
+            tally.add(result)
+
+    def stats(self, trials: int) -> list[MetricStats]:
+        found = list(map(Tally.stats, self.tallies))
+        for tally, stats in zip(self.trials, found, strict=True):
+            tally.fill(stats, trials)
+        return found
 
 
 class _Pass:
@@ -108,9 +114,21 @@ class _Pass:
         self._may_differ = baseline is not None and not (
             run.dataset_sha256 and run.dataset_sha256 == baseline.dataset_sha256
         )
-        self._edited = 0
+        self._edited = self._paired = self._added = self._dropped = 0
 
     def analysis(self) -> Analysis:
+        run, baseline = self._run, self._baseline
+        if run.options.cut or run.distinct_items or (baseline and baseline.distinct_items):
+            self._pair_items()
+        else:
+            self._pair_rows()
+        return Analysis(
+            comparison=self._comparison(baseline) if baseline else None,
+            groupings=[self._grouping(index) for index in range(len(self._keys))],
+        )
+
+    def _pair_rows(self) -> None:
+        """Each row is an item, so the candidate's need not be gathered first."""
         baseline = self._baseline
         matched = bytearray(baseline.items if baseline else 0)
         with Spill() as earlier:
@@ -126,16 +144,29 @@ class _Pass:
                 for old in (_decode_row(body) for _, body in earlier.items()):
                     if not matched[old.number]:
                         self._add(old, None, old.groups)
-        return Analysis(
-            comparison=self._comparison(baseline, sum(matched)) if baseline else None,
-            groupings=[self._grouping(index) for index in range(len(self._keys))],
-        )
 
-    def _rows(self, run: Run) -> Iterator[_Row]:
+    def _pair_items(self) -> None:
+        """An item that only the baseline has is left out if it lies outside the cut."""
+        with ItemRows() as earlier, ItemRows() as later:
+            earlier.gather(self._rows(self._baseline) if self._baseline else ())
+            later.gather(self._rows(self._run))
+            for item, rows in later.each():
+                self._add_item(item, earlier.of(item), rows)
+            last = self._run.options.last_rank(item for item, _ in later.items())
+            for item, rows in earlier.each():
+                if (
+                    later.get(item) is None
+                    and any(row.admitted for row in rows)
+                    and (last is None or rank(item) <= last)
+                ):
+                    self._add_item(item, rows, [])
+
+    def _rows(self, run: Run) -> Iterator[ScoredRow]:
         shards = Shards(self._project, run)
         commits = shards.commits()
         keys = [GroupKey(key, run.names, run.cause_kinds) for key in self._keys]
-        reads_items = self._may_differ or any(key.reads_items for key in keys)
+        cut = self._run.options if run is not self._run and self._run.options.where else None
+        reads_items = self._may_differ or cut or any(key.reads_items for key in keys)
         reads_results = any(key.reads_results for key in keys)
 
         def read(shard: int) -> list[tuple[Any, ...]]:
@@ -147,30 +178,72 @@ class _Pass:
             for offset, ((item_id, marks, values), item, row) in enumerate(parts):
                 groups = [key.values(marks, item, row) for key in keys]
                 asked = fingerprint(item) if item and self._may_differ else []
-                rows.append((item_id, position(shard, offset), marks, values, groups, asked))
+                admitted = not (cut and item) or cut.admits(item)
+                place = position(shard, offset)
+                rows.append((item_id, place, marks, values, groups, asked, admitted))
             return rows
 
         for number, fields in enumerate(chain.from_iterable(ahead(read, range(run.shards)))):
-            yield _Row(number, *fields)
+            yield ScoredRow(number, *fields)
 
-    def _add(self, old: _Row | None, new: _Row | None, groups: list[list[str]]) -> None:
-        parts = [self._whole]
-        for index, values in enumerate(groups):
-            parts += dict.fromkeys(self._group(index, value) for value in values)
-        if new and groups:
-            results = list(map(result_of, new.marks, new.values))
-            for part in parts[1:]:
-                part.items += 1
-                for tally, result in zip(part.tallies, results, strict=True):
-                    tally.add(result)
+    def _add(
+        self, old: ScoredRow | None, new: ScoredRow | None, groups: Sequence[list[str]]
+    ) -> None:
+        parts = self._slices(groups) if groups else []
+        if new:
+            for part in parts:
+                part.count(new)
+        parts.append(self._whole)
         place = (new.item_id, new.position, old.position) if old and new else None
         changed = bool(old and new and old.asked != new.asked and edited(old.asked, new.asked))
-        self._edited += changed
+        self._count(bool(old), bool(new), changed)
         for number, (there, here) in enumerate(self._columns):
             was, before = (old.marks[there], old.values[there]) if old else (EXCUSED_SKIP, "")
             now, after = (new.marks[here], new.values[here]) if new else (EXCUSED_SKIP, "")
             for part in parts:
                 part.pairs[number].add(was, before, now, after, place, changed)
+
+    def _add_item(self, item: str, old: list[ScoredRow], new: list[ScoredRow]) -> None:
+        """A row counts in its own groups, and the item is paired in each group of any row."""
+        parts: dict[_Slice, None] = {}
+        for row in new or old:
+            for part in self._slices(row.groups):
+                parts[part] = None
+                if new:
+                    part.count(row)
+        before, after = cells_of(old), cells_of(new)
+        for part in parts if new else ():
+            for tally, cells in zip(part.trials, after, strict=True):
+                tally.add(item, cells)
+        olds = _asked(old)
+        changed = bool(old) and any(all(edited(was, now) for was in olds) for now in _asked(new))
+        self._count(bool(old), bool(new), changed)
+        # A run that asks the application chose its trials before it saw any of them.
+        run, trials = self._run, self._baseline.trials if self._baseline else 1
+        missing = 0.0 if run.options.asks else max(1 - run.trials / trials, 0.0)
+        for number, (there, here) in enumerate(self._columns):
+            theirs, ours = before[there] if old else [], after[here] if new else []
+            was, now = average(theirs), average(ours, theirs, missing)
+            place = None
+            if old and new:
+                fell = (
+                    isinstance(now.value, float)
+                    and isinstance(was.value, float)
+                    and now.value < was.value
+                )
+                place = item, _shown(new, here, fell), _shown(old, there, not fell)
+            for part in (self._whole, *parts):
+                part.pairs[number].add_averages(was, now, place, changed)
+
+    def _count(self, old: bool, new: bool, changed: bool) -> None:
+        self._paired += old and new
+        self._added += not old
+        self._dropped += not new
+        self._edited += changed
+
+    def _slices(self, groups: Sequence[list[str]]) -> list[_Slice]:
+        found = (self._group(index, value) for index, each in enumerate(groups) for value in each)
+        return list(dict.fromkeys(found))
 
     def _group(self, index: int, value: str) -> _Slice:
         known = self._groups[index]
@@ -184,7 +257,7 @@ class _Pass:
             Group(
                 value=value,
                 items=part.items,
-                metrics=dict(zip(self._run.names, map(Tally.stats, part.tallies), strict=True)),
+                metrics=dict(zip(self._run.names, part.stats(self._run.trials), strict=True)),
                 differences=dict(zip(self._shared, map(Pairs.difference, part.pairs), strict=True)),
             )
             for value, part in self._groups[index].items()
@@ -192,15 +265,15 @@ class _Pass:
         groups.sort(key=lambda group: (-group.items, group.value))
         return Grouping(key=self._keys[index], groups=groups, overflowed=index in self._overflowed)
 
-    def _comparison(self, baseline: Run, paired: int) -> Comparison:
+    def _comparison(self, baseline: Run) -> Comparison:
         run = self._run
         comparison = Comparison(
             candidate_id=run.id,
             baseline_id=baseline.id,
             baseline_name=baseline.options.name,
-            paired=paired,
-            only_in_candidate=run.items - paired,
-            only_in_baseline=baseline.items - paired,
+            paired=self._paired,
+            only_in_candidate=self._added,
+            only_in_baseline=self._dropped,
             metrics=dict(zip(self._shared, map(Pairs.difference, self._whole.pairs), strict=True)),
             lost_metrics=[
                 name
@@ -212,3 +285,16 @@ class _Pass:
         )
         comparison.notes = list(notes(comparison, run, baseline, self._edited))
         return comparison
+
+
+def _asked(rows: list[ScoredRow]) -> set[tuple[str, ...]]:
+    """Returns the fingerprints of an item's trials. A conversation's is in its last turn."""
+    last = {split_row_id(row.item_id).trial: tuple(row.asked) for row in rows}
+    return set(last.values())
+
+
+def _shown(rows: list[ScoredRow], column: int, lowest: bool) -> str:
+    """Returns the position of the item's worst or best row, which stands for it in a list."""
+    scores = [(row.values[column], row.position) for row in rows]
+    scored = [each for each in scores if not isinstance(each[0], str)]
+    return (min if lowest else max)(scored, default=scores[0])[1]

@@ -40,6 +40,8 @@ def unfit(run: Run) -> str | None:
     """Says why a finished run does not become the next baseline by itself."""
     if run.stop_reason or run.gate is None:
         return "did not run to its end"
+    if run.options.cut:
+        return f"scored only the items of {run.options.cut}"
     if run.regression:
         return run.regression.reason
     return regression(run.gate, run.comparison) if run.options.baseline else None

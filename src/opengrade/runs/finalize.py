@@ -25,6 +25,7 @@ from opengrade.projects.experiments import EXPERIMENTS, Experiment
 from opengrade.runs.analyze import analyze, baseline_of
 from opengrade.runs.run import RUNS, Run, Status, stored_run
 from opengrade.runs.shards import Commit, Planned, Shards
+from opengrade.runs.trials import count_trials
 
 # A stopped run may be closed within a request, which has no time for a larger baseline.
 STOPPED_BASELINE_SHARDS = 100
@@ -65,7 +66,7 @@ def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
     commits = shards.commits()
     summary, run.usage = Summary.empty(run.names), Usage()
     likely: Counter[Cause] = Counter()
-    run.failed_items = 0
+    run.failed_items, repeats = 0, bool(run.options.trials or run.options.each_turn)
 
     def sealed(planned: Planned) -> tuple[Commit, Summary]:
         shard = planned["shard"]
@@ -76,6 +77,7 @@ def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
 
     for commit, part in ahead(sealed, shards.manifest()):
         summary.merge(part)
+        repeats = repeats or b"@t" in bytes(part.packed_sheet)  # As in `row_id`.
         run.usage += commit.usage
         failing = _failing(part)
         run.failed_items += failing.total()
@@ -86,6 +88,8 @@ def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
         stats = run.metrics[metric.name] = tally.stats()
         stats.not_applicable = metric.optional and not_applicable(stats)
         run.warnings += [each for each in warnings_of(metric, tally) if each not in run.warnings]
+    if repeats and run.metrics:
+        count_trials(run, shards)
     run.warnings += [each for each in retiring(run.usage) if each not in run.warnings]
     if run.metrics and (unmatched := unmatched_ids(run.evaluators, run.metrics)):
         kinds = run.model_copy(update={"warnings": unmatched}).cause_kinds

@@ -1,6 +1,6 @@
 """Why two runs' scores may differ although the application does not."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from opengrade.core.conversation import SCRIPTED
@@ -25,7 +25,8 @@ def mismatches(run: Run, baseline: Run) -> Iterator[Mismatch]:
     for metric in run.evaluators:
         if metric.name not in theirs:
             continue
-        old, new = _traits(theirs[metric.name]), _traits(metric)
+        old = _traits(theirs[metric.name]) | {"each_turn": baseline.options.each_turn}
+        new = _traits(metric) | {"each_turn": run.options.each_turn}
         differing = [field for field in new if old[field] != new[field]]
         # Another kind, or a judge that one run lacked, makes the rest go without saying.
         if "kind" in differing or ("model" in differing and None in (old["model"], new["model"])):
@@ -44,6 +45,10 @@ def notes(comparison: Comparison, run: Run, baseline: Run, edited: int) -> Itera
     """None holds item text. `edited` counts the pairs whose question or gold differs."""
     if run.id == baseline.id:
         yield "The baseline is the run itself."
+    if run.options.cut:
+        yield f"The baseline is cut as the candidate is, by {run.options.cut}."
+    if run.trials != baseline.trials:
+        yield f"Trials of each item: {baseline.trials} in the baseline, {run.trials} now."
     if comparison.only_in_baseline or comparison.only_in_candidate:
         yield (
             f"Unpaired items: {comparison.only_in_baseline:,} only in the baseline, "
@@ -102,11 +107,11 @@ def fingerprint(item: Mapping[str, Any]) -> list[str]:
     ]
     hashes = ["" if is_blank(part) else content_id(part, None) for part in parts]
     # Where a goal leads the conversation, the user's turns differ in every run.
-    led = goal and script and not context.get(SCRIPTED)
+    led = goal and script and not (context.get(SCRIPTED) or item.get("played"))
     return [_UNSCRIPTED, _UNSCRIPTED, *hashes[2:]] if led else hashes
 
 
-def edited(before: list[str], after: list[str]) -> bool:
+def edited(before: Sequence[str], after: Sequence[str]) -> bool:
     """Gold that was added is no edit, as the baseline has no score that rests on it."""
     return any(
         old and old != new and _UNSCRIPTED not in (old, new)

@@ -9,7 +9,7 @@ from pydantic import Field, computed_field
 
 from opengrade.applications.asking import Outage
 from opengrade.applications.target import Target
-from opengrade.core.errors import APPLICATION_ERRORS, NotFoundError
+from opengrade.core.errors import APPLICATION_ERRORS, ErrorType, NotFoundError
 from opengrade.core.identity import Id, Name, Record, Request, new_id, now
 from opengrade.core.ports import Execution
 from opengrade.core.records import Records
@@ -21,6 +21,7 @@ from opengrade.gate.comparison import Cause, Comparison, GroupKeys, Scorecard
 from opengrade.gate.policy import STATED_MEANS, Gate, Terms, without_default_allowance
 from opengrade.gate.summary import MetricStats
 from opengrade.gate.warnings import IDS_DIFFER, RunWarning
+from opengrade.runs.cuts import Cut
 
 IMPORTED = "file-"
 HOLD_MEANS = "The name stays at this run. Otherwise it follows later runs that hold their ground."
@@ -49,10 +50,14 @@ class Caller(Request):
     )
 
 
-class RunOptions(Terms):
+class RunOptions(Terms, Cut):
     name: Name | None = Field(default=None, description="A label such as `main`.")
     baseline: Name | None = Field(default=None, description="A run's id or name.")
     group_by: GroupKeys = Field(default=[])
+    trials: int | None = Field(
+        default=None, ge=1, le=100, description="Ask the application this often for each item."
+    )
+    each_turn: bool = Field(default=False, description="Score every reply of a conversation.")
     retrieval_only: bool = False
     no_cache: bool = False
     budget: Budget = Budget()
@@ -80,7 +85,9 @@ class Run(Record):
     id: str = Field(default_factory=new_id)
     project_id: str
     status: Status = Status.PENDING
-    items: int = 0
+    items: int = Field(default=0, description="Each trial and each turn counts as one.")
+    distinct_items: int | None = Field(default=None, description="If there are trials or turns.")
+    trials: int = Field(default=1, description="Of each item.")
     done: int = Field(default=0, description="Items finished so far.")
     failed_items: int | None = Field(default=None, description="Those that failed any metric.")
     gate: Gate | None = None
@@ -141,7 +148,11 @@ class Run(Record):
     def retry_helps(self) -> bool:
         """Whether it has ERRORs that scoring again could mend, which a computed one's are not."""
         computed = {metric.name for metric in self.evaluators if metric.kind == Computed.kind}
-        errors = (stats.errors for name, stats in self.metrics.items() if name not in computed)
+        errors = (
+            stats.errors - stats.error_types.get(ErrorType.MISSING_TRIAL, 0)
+            for name, stats in self.metrics.items()
+            if name not in computed
+        )
         return not self.error and (self.may_lack_answers or any(errors))
 
     @property
@@ -170,7 +181,8 @@ class Run(Record):
     @property
     def scorecard(self) -> Scorecard:
         spare = tuple(self.spare_columns)
-        return Scorecard(self.metrics, self.cause_kinds, self.stop_reason, self.error, spare)
+        ending = self.stop_reason, self.error
+        return Scorecard(self.metrics, self.cause_kinds, *ending, spare, self.options.cut)
 
     @property
     def terms(self) -> Terms:
