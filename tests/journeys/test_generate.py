@@ -48,7 +48,8 @@ def corpus(tmp_path, judge):
 def test_items_are_mixed_spread_verbatim_and_cheap(corpus, judge, cli, tmp_path):
     command = ["generate", corpus, "--count", 20, "-o", tmp_path / "set.csv", "--json"]
     expected = cli(*command, "--dry-run").json
-    assert not (judge.requests or (tmp_path / "set.csv").exists())
+    assert not (judge.requests)
+    assert not ((tmp_path / "set.csv").exists())
     made = cli(*command, "--instructions", "Cyclists").json
     assert expected["usage"]["llm_calls"] == made["usage"]["llm_calls"] == 26
     assert "<users>Cyclists</users>" in judge.requests[0]["messages"][-1]["content"]

@@ -44,11 +44,11 @@ def test_reasoning_is_masked_even_beyond_the_evidence():
     judged = "<answer>Marta Okonkwo lives at 14 Larch Row with Tobias.</answer>"
     reply = {
         "evidence": ["Marta Okonkwo"],
-        "reasoning": "It names okonkwo, Tobias and 14 Larch Row.",
+        "note": "It names okonkwo, Tobias and 14 Larch Row.",
     }
     assert mask_reply(reply, judged) == {
         "evidence": ["M**** O******"],
-        "reasoning": "It names o******, T***** and ** L**** R**.",
+        "note": "It names o******, T***** and ** L**** R**.",
     }
 
 
@@ -58,6 +58,6 @@ def test_a_value_after_a_line_break_in_json_is_redacted(value):
 
 
 def test_reasoning_keeps_no_word_of_the_judged_text():
-    reply = {"reasoning": "The answer says bob okonkwo has diabetes; 张伟的电话", "evidence": []}
+    reply = {"note": "The answer says bob okonkwo has diabetes; 张伟的电话", "evidence": []}
     masked = mask_reply(reply, "<answer>bob okonkwo has diabetes. 请联系张伟吧</answer>")
-    assert masked["reasoning"] == "The answer says b** o****** has d*******; **的电话"
+    assert masked["note"] == "The answer says b** o****** has d*******; **的电话"

@@ -1,6 +1,7 @@
 """Whether an answer's citations bear out the sentences that they are attached to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -79,7 +80,7 @@ class CitationAccuracy(Judge[Citing]):
             return unanswerable()
         shelf = Shelf(case.documents)
         written = [
-            each._replace(text=ask.shown(each.text))
+            replace(each, text=ask.shown(each.text))
             for each in sentences(case.answer, shelf, self.pattern)
         ]
         cited = [sentence for sentence in written if sentence.cites]
