@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from opengrade.sdk.evaluating import evaluate_retrieval as evaluate_retrieval
     from opengrade.sdk.evaluating import retry as retry
     from opengrade.sdk.evaluation import Evaluation as Evaluation
+    from opengrade.sdk.evaluation import load as load
     from opengrade.sdk.generating import generate as generate
     from opengrade.sdk.llm_judge import LlmJudge as LlmJudge
     from opengrade.sdk.stored import create_target as create_target
@@ -37,7 +38,7 @@ else:
         "sdk.answers": "Answer",
         "sdk.code_metrics": "metric",
         "sdk.evaluating": "aevaluate aevaluate_retrieval evaluate evaluate_retrieval retry",
-        "sdk.evaluation": "Evaluation",
+        "sdk.evaluation": "Evaluation load",
         "sdk.generating": "generate",
         "sdk.llm_judge": "LlmJudge",
         "sdk.stored": "delete_dataset download_dataset list_baselines "

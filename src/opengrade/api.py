@@ -119,6 +119,14 @@ OPERATIONS = {
             202,
             task="import.outputs",
         ),
+        Route(
+            "POST",
+            f"{EXPERIMENT}/output-copies",
+            Project.copy_outputs,
+            "write",
+            202,
+            task="import.run_outputs",
+        ),
         Route("POST", f"{EXPERIMENT}/evaluate-pack", Project.evaluate_pack, "write", 202),
         Route("POST", f"{EXPERIMENT}/evaluate", Project.evaluate, "write", 202),
         Route(

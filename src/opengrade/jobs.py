@@ -24,6 +24,7 @@ JOBS = {
 TASK_JOBS = {
     "import.dataset": "projects.uploads:import_dataset",
     "import.outputs": "projects.uploads:import_outputs",
+    "import.run_outputs": "runs.rescoring:copy_outputs",
     "import.traces": "live.datasets:create_trace_dataset",
     "judge.estimate": "runs.preview:estimate",
     "judge.import_run": "runs.export:import_run",

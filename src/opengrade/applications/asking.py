@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opengrade.applications.failures import AnswerFailedError, OutageError
-from opengrade.core.conversation import spoken
+from opengrade.core.conversation import calls_in, conversation_id, spoken, turns_of
 from opengrade.core.encoding import Json, clean_text, to_json
 from opengrade.core.errors import ErrorType
 from opengrade.core.identity import Record
-from opengrade.core.item import Item
+from opengrade.core.item import Item, sample_of
 from opengrade.core.text import clipped
 
 CONCURRENCY = 8
@@ -39,7 +39,7 @@ class Question(NamedTuple):
     @classmethod
     def of(cls, item: Item) -> "Question":
         history = [dict(turn) for turn in spoken(item.get("context", {}).get("history") or [])]
-        return cls(item["input"], history, item.get("metadata", {}), item["id"])
+        return cls(item["input"], history, item.get("metadata", {}), conversation_id(item))
 
 
 class Application(ABC):
@@ -78,10 +78,16 @@ class Asker:
         # Why its callers should ask no more.
         self.halt: Outage | None = None
 
-    async def output(self, item: Item) -> Json:
-        """Returns the item's output, which may tell of a failure or an outage."""
+    async def output(self, item: Item, before: Item | None = None) -> Json:
+        """Returns the item's output, which may tell of a failure or an outage.
+
+        In a conversation that is played through, `before` is the turn before, with its output.
+        """
+        if before and "output_error" in before:
+            outage = {"outage": before["outage"]} if "outage" in before else {}
+            return {"output_error": "not asked, as an earlier turn got no answer", **outage}
         try:
-            output = await self.reply(Question.of(item))
+            output = await (self._go_on(item, before) if before else self.reply(Question.of(item)))
             if len(to_json(output)) > MAX_ANSWER_BYTES:
                 raise AnswerFailedError(f"the answer holds over {MAX_ANSWER_BYTES:,} bytes")
         except AnswerFailedError as problem:
@@ -94,6 +100,16 @@ class Asker:
             return Outage(error_type=cause, message=_told(problem)).output
         self._in_a_row = 0
         return output
+
+    async def _go_on(self, item: Item, before: Item) -> Json:
+        history = turns_of(sample_of(before))
+        output = await self.reply(Question.of(item | {"context": {"history": history}}))
+        context, earlier = output.get("context", {}), calls_in(history)
+        calls = context.get("tool_calls") or []
+        # An application that returns the whole conversation has the earlier calls in it.
+        if earlier and not ("history" in context and calls[: len(earlier)] == earlier):
+            context = context | {"tool_calls": earlier + calls}
+        return output | {"context": context | {"history": history}}
 
     async def reply(self, question: Question) -> Json:
         """Puts one question, and puts it again after a lost connection, 429 or 502 to 504."""

@@ -58,10 +58,13 @@ def results(
     label: Annotated[
         LabelChoice | None, typer.Option(case_sensitive=False, help="Only this label.")
     ] = None,
+    with_items: Annotated[
+        bool, typer.Option("--with-items", help="Add each item's text and metadata.")
+    ] = False,
 ) -> None:
     """Print one line for each item and metric."""
-    from opengrade.core.records import every
     from opengrade.datasets.export import write_results
+    from opengrade.sdk.result_lines import result_lines
 
     if form == Format.XLSX and sys.stdout.isatty():
         raise InputError("a workbook cannot be shown here; add > results.xlsx")
@@ -69,10 +72,8 @@ def results(
     found = project.find_run(run)
     if not found.finished:
         typer.echo(f"Run {found.id} has not finished, so these are not all its results.", err=True)
-    lines = every(
-        project.list_results, found.id, metric, label.value if label else None, limit=10_000
-    )
-    write_results((line.as_json() for line in lines), sys.stdout.buffer, form.value)
+    lines = result_lines(project, found.id, metric, label.value if label else None, with_items)
+    write_results(lines, sys.stdout.buffer, form.value, with_items=with_items)
     sys.stdout.buffer.flush()
 
 

@@ -90,7 +90,9 @@ def report_files(
 
 
 def compare(
-    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help=_A_RUN)],
+    candidates: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help=f"{_A_RUN} Several get a column each.")
+    ],
     baseline: Annotated[str, typer.Argument(metavar="BASELINE", help=_A_RUN)],
     group_by: GroupBy = None,
     as_json: AsJson = False,
@@ -98,8 +100,11 @@ def compare(
     """Show what got better or worse, item by item. To exit with a verdict, use `gate`."""
     from opengrade.cli import terminal
 
-    project, review = _review(candidate, baseline, None, group_by)
-    terminal.print_comparison(project, review, as_json)
+    reviews = {each: _review(each, baseline, None, group_by) for each in candidates}
+    if len(candidates) == 1:
+        terminal.print_comparison(*reviews[candidates[0]], as_json)
+    else:
+        terminal.print_comparisons({each: found for each, (_, found) in reviews.items()}, as_json)
 
 
 def gate(

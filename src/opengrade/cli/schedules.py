@@ -7,6 +7,7 @@ import typer
 
 from opengrade.cli.connecting import remote
 from opengrade.cli.options import AsJson
+from opengrade.cli.scoring import EachTurn, Trials
 from opengrade.core.errors import InputError
 from opengrade.core.text import printable
 
@@ -33,6 +34,8 @@ def create(
     target: Annotated[
         str | None, typer.Option(metavar="NAME", help="Ask this stored target for the answers.")
     ] = None,
+    trials: Trials = None,
+    each_turn: EachTurn = False,
     metrics: Annotated[Path | None, typer.Option(metavar="FILE", help="A metrics file.")] = None,
     metric: Annotated[
         list[str] | None, typer.Option(metavar="KIND", help="Score with this kind. Repeatable.")
@@ -66,6 +69,8 @@ def create(
         experiment_id=experiment,
         dataset_id=dataset,
         target=target,
+        trials=trials,
+        each_turn=each_turn,
         metrics=entries or None,
         prefix=prefix,
         traffic=traffic,

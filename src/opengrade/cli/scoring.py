@@ -51,6 +51,11 @@ Concurrency = Annotated[
 Timeout = Annotated[
     float | None, typer.Option(min=0, metavar="SECONDS", help="For one call of the task or target.")
 ]
+Trials = Annotated[
+    int | None,
+    typer.Option(min=1, max=100, metavar="N", help="Ask the application N times for each item."),
+]
+EachTurn = Annotated[bool, typer.Option("--each-turn", help="Score every reply of a conversation.")]
 
 
 @reads_file
@@ -59,12 +64,23 @@ def run(
         str, typer.Argument(metavar="DATASET", help="A dataset file, or - for standard input.")
     ],
     outputs: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The answers, if not in the dataset.")
+        str | None,
+        typer.Option(metavar="FILE|RUN", help="The answers: a file of them, or a run's."),
     ] = None,
     task: Task = None,
     target: Target = None,
     concurrency: Concurrency = None,
     task_timeout: Timeout = None,
+    trials: Trials = None,
+    each_turn: EachTurn = False,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Score a sample of N items, the same in every run."),
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Only items with this id or metadata. Repeatable."),
+    ] = None,
     metrics: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A metrics file. Default: the default set.")
     ] = None,
@@ -91,7 +107,7 @@ def run(
         bool, typer.Option("--retrieval-only", help="There are no answers; score the retrieval.")
     ] = False,
     no_cache: Annotated[
-        bool, typer.Option("--no-cache", help="Neither read nor store judges' replies.")
+        bool, typer.Option("--no-cache", help="Use no cached reply or baseline's verdict.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the expected calls and cost; call nothing.")
@@ -116,7 +132,7 @@ def run(
     from opengrade.runs.start import PackRequest, RunInput
     from opengrade.sdk.calling import start
     from opengrade.sdk.naming import Named, stored_name
-    from opengrade.sdk.sources import dataset_name, placed, read_pair
+    from opengrade.sdk.sources import dataset_name, placed, read_pair, run_named
 
     if metrics and not (metrics.suffix or metrics.exists()):
         raise typer.BadParameter(
@@ -135,6 +151,10 @@ def run(
         group_by=group_by or [],
         name=name,
         target=stored_name(target),
+        trials=trials,
+        each_turn=each_turn,
+        limit=limit,
+        where=_conditions(where or []),
         retrieval_only=retrieval_only,
         no_cache=no_cache,
         budget=Budget(max_calls=max_calls, max_cost=max_cost),
@@ -143,8 +163,9 @@ def run(
     project = open_project()
     with placed(metrics, policy):
         request.baseline = None if baseline is None else project.baseline_reference(baseline)
-        items, answers = read_pair(dataset, outputs, options, qrels)
-        given = RunInput(dataset_name(dataset), items, answers, app_version)
+        stored = run_named(project, outputs)
+        items, answers = read_pair(dataset, None if stored else outputs, options, qrels)
+        given = RunInput(dataset_name(dataset), items, stored or answers, app_version)
 
         def tell_mapping() -> None:
             for reading in filter(None, (items, answers)):
@@ -163,6 +184,16 @@ def run(
         terminal.print_estimate(started, as_json)
     else:
         terminal.conclude(project, _finished(project, started, named), as_json, files)
+
+
+def _conditions(typed: list[str]) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for each in typed:
+        key, equals, value = map(str.strip, each.partition("="))
+        if not (key and equals and value):
+            raise typer.BadParameter("write KEY=VALUE, as in topic=billing", param_hint="--where")
+        values.setdefault(key, []).append(value)
+    return values
 
 
 def _loaded(named: "Named", *, retrieves: bool) -> "tuple[Selection, OwnCode]":

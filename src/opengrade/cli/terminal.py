@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from opengrade.core.encoding import to_json
+from opengrade.core.encoding import Json, to_json
 from opengrade.core.errors import ConflictError, ErrorType, ServerError
 from opengrade.core.result import ERROR, FAIL
 from opengrade.core.text import excerpt, printable
@@ -86,11 +86,16 @@ def conclude_review(
         write(path, render(project, review, form))
     console = errors() if as_json else output()
     if as_json:
-        _print_with_groups(run, review)
+        typer.echo(to_json(_with_groups(run, review)))
     else:
-        console.print(f"\nRun {run.id}: {wording.failed_items(run)}\n", style="bold")
+        console.print(f"\nRun {run.id}: {printable(wording.failed_items(run))}\n", style="bold")
         if run.metrics:
             console.print(_table(wording.metric_table(run)))
+        if (trials := wording.trial_table(run)).rows:
+            console.print("\nTrials\n", style="bold")
+            console.print(_table(trials))
+            for line in wording.flaky_lines(run):
+                console.print(f"  {printable(line)}", style="yellow")
         _print_analysis(console, project, review)
         if run.causes:
             console.print("\nLikely causes of failing items", style="bold")
@@ -104,10 +109,11 @@ def conclude_review(
     for warning in run.warnings:
         console.print(Text.assemble(("\nNote: ", "yellow"), printable(warning.message)))
     if not as_json:
-        if run.usage.llm_calls or run.usage.cache_hits:
+        if run.usage.judged:
             console.print(f"\nJudges: {wording.spent(run.usage)}")
         verdict = run.gate.verdict
-        console.print(f"\nGate: {verdict.upper()}", style=f"bold {COLOURS[verdict]}")
+        only = printable(wording.only_for(run))
+        console.print(f"\nGate: {verdict.upper()}{only}", style=f"bold {COLOURS[verdict]}")
         passed = [each.message for each in run.gate.findings if run.options.policy]
         for reason in run.gate.reasons or passed:
             console.print(f"  {printable(reason)}")
@@ -122,10 +128,32 @@ def print_comparison(project: Project, review: RunReport, as_json: bool) -> None
     if review.comparison is None:
         raise ConflictError(f"run {review.run.id} failed before it scored anything")
     if as_json:
-        _print_with_groups(review.comparison, review)
+        typer.echo(to_json(_with_groups(review.comparison, review)))
     else:
         output().print(f"\nRun {review.run.id}", style="bold", end="")
         _print_analysis(output(), project, review)
+
+
+def print_comparisons(reviews: Mapping[str, RunReport], as_json: bool) -> None:
+    """Shows several runs against one baseline, by what the user called each."""
+    comparisons, baseline = {}, next(iter(reviews.values())).baseline
+    for label, review in reviews.items():
+        if review.comparison is None:
+            raise ConflictError(f"run {review.run.id} failed before it scored anything")
+        comparisons[label] = review.comparison
+    if as_json:
+        typer.echo(to_json([_with_groups(comparisons[k], each) for k, each in reviews.items()]))
+        return
+    assert baseline
+    console = output()
+    console.print(f"\nAgainst {printable(baseline.options.name or baseline.id)}\n", style="bold")
+    console.print(_table(wording.side_by_side(comparisons, baseline)))
+    for label, review in reviews.items():
+        for note in comparisons[label].notes:
+            console.print(Text.assemble(("Note: ", "yellow"), printable(f"{label}: {note}")))
+        for grouping in review.groupings:
+            console.print(printable(f"{label}, by {grouping.key}"), style="bold")
+            console.print(_table(wording.group_table(grouping)))
 
 
 def print_estimate(estimate: Estimate, as_json: bool) -> None:
@@ -150,7 +178,7 @@ def print_runs(runs: list[Run], as_json: bool) -> None:
         return
     table = Table(box=None, pad_edge=False)
     table.add_column("Run", no_wrap=True, min_width=20)
-    for heading in ("Started", "Name", "Dataset", "Items", "Failed", "Gate"):
+    for heading in ("Started", "Name", "Dataset", "Items", "Failed", "Gate", "Scores"):
         table.add_column(heading, overflow="fold")
     for run in runs:
         table.add_row(
@@ -161,6 +189,7 @@ def print_runs(runs: list[Run], as_json: bool) -> None:
             f"{run.items:,}" if run.finished else f"{run.done:,}/{run.items:,}",
             "" if run.failed_items is None else f"{run.failed_items:,}",
             _state(run),
+            printable(wording.scores(run)),
         )
     output().print(table)
 
@@ -169,12 +198,14 @@ def _state(run: Run) -> Text:
     state = (
         Text(run.gate.verdict, COLOURS[run.gate.verdict]) if run.gate else Text(run.status.lower())
     )
-    return state.append(f" ({run.stop_reason})" if run.stop_reason else "")
+    return state.append(f" ({run.stop_reason})" if run.stop_reason else "").append(
+        " (cut)" * bool(run.options.cut)
+    )
 
 
-def _print_with_groups(record: BaseModel, review: RunReport) -> None:
+def _with_groups(record: BaseModel, review: RunReport) -> Json:
     groupings = [each.model_dump(mode="json") for each in review.groupings]
-    typer.echo(to_json(record.model_dump(mode="json") | {"groupings": groupings}))
+    return record.model_dump(mode="json") | {"groupings": groupings}
 
 
 def _table(content: wording.Table) -> Table:

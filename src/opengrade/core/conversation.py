@@ -112,10 +112,42 @@ def each_reply(item: Item) -> Iterator[Item]:
         texts = {key: own.pop(key) for key in ("input", "actual_output")}
         if closed and number == len(earlier):
             cut, own = dict(item), {k: v for k, v in context.items() if k != "history"} | own
+        else:
+            cut["earlier_turn"] = True
         cut |= {"id": row_id(named.item, named.trial, number), **texts, "context": own}
         yield cast(Item, cut)
     if not closed:
         yield cast(Item, {**item, "id": row_id(named.item, named.trial, len(earlier) + 1)})
+
+
+def each_question(item: Item) -> Iterator[Item]:
+    """Yields the turns to ask an application: one for each of a list of user turns, or else one."""
+    named, history = split_row_id(item["id"]), _turns(item.get("context", {}).get("history"))
+    asked = item.get("input")
+    is_list = isinstance(asked, list) and asked and all(isinstance(each, str) for each in asked)
+    if any(turn["role"] not in ("user", "system") for turn in history):
+        yield cast(Item, {**item, "id": row_id(named.item, named.trial, 1)})
+        return
+    script = [turn["content"] for turn in history if turn["role"] == "user"]
+    script += cast(list[str], asked) if is_list else [cast(str, asked)]
+    opening = [turn for turn in history if turn["role"] == "system"]
+    metadata = {k: v for k, v in item.get("metadata", {}).items() if k not in _GOLD}
+    goldless = {k: v for k, v in item.items() if k == "trial"} | {"metadata": metadata}
+    for number, said in enumerate(script, 1):
+        earlier = opening + [Turn(role="user", content=each) for each in script[: number - 1]]
+        row = {**(item if number == len(script) else goldless), "input": said, "played": True}
+        row["id"] = row_id(named.item, named.trial, number)
+        yield cast(Item, row | {"context": {"history": earlier} if earlier else {}})
+
+
+def follows_a_turn(item: Item) -> bool:
+    """Tells whether the application's reply to the row before it is part of what it asks."""
+    return "played" in item and split_row_id(item["id"]).turn != 1
+
+
+def conversation_id(item: Item) -> str:
+    """Returns the id that the turns of a played conversation share."""
+    return row_id(*split_row_id(item["id"])[:2]) if "played" in item else item["id"]
 
 
 _GOLD = frozenset(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, computed_fiel
 class Usage(BaseModel):
     llm_calls: int = 0
     cache_hits: int = 0
+    reused: int = 0  # Results that were taken from the baseline.
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0  # Among the prompt's, served by the provider's own cache.
@@ -22,6 +23,10 @@ class Usage(BaseModel):
     def cost_usd(self) -> float | None:
         """Null unless calls were made and every one of them has a known price."""
         return self.priced_usd if self.llm_calls and not self.unpriced_calls else None
+
+    @property
+    def judged(self) -> bool:
+        return bool(self.llm_calls or self.cache_hits or self.reused)
 
     def __iadd__(self, other: Self) -> Self:
         for name, amount in other.__dict__.items():

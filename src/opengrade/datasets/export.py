@@ -16,6 +16,7 @@ from opengrade.datasets.limits import MAX_SHEET_ROWS
 
 FORMATS = ("jsonl", "csv", "xlsx")
 RESULT_COLUMNS = ("item_id", "metric", "score", "label", "explanation", "metadata")
+ITEM_COLUMNS = ("trial", "turn", "input", "expected_output", "actual_output", "item_metadata")
 MAX_KEY_COLUMNS = 200
 # A sheet's cell holds 32,767 UTF-16 units, and a character may take two.
 CELL_UNITS = 32_767
@@ -53,16 +54,23 @@ def write_dataset(items: Iterable[Item], stream: BinaryIO, format: str) -> None:
             _write_sheet("items", header, rows, stream)
 
 
-def write_results(rows: Iterable[Json], stream: BinaryIO, format: str) -> None:  # noqa: A002
+def write_results(
+    rows: Iterable[Json],
+    stream: BinaryIO,
+    format: str,  # noqa: A002
+    *,
+    with_items: bool = False,
+) -> None:
     if _checked(format) == "jsonl":
         _write_lines(rows, stream)
         return
     is_csv = format == "csv"
-    table = ([_result_cell(row.get(name), is_csv) for name in RESULT_COLUMNS] for row in rows)
+    columns = RESULT_COLUMNS + ITEM_COLUMNS * with_items
+    table = ([_result_cell(row.get(name), is_csv) for name in columns] for row in rows)
     if is_csv:
-        _write_csv(RESULT_COLUMNS, table, stream)
+        _write_csv(columns, table, stream)
     else:
-        _write_sheet("results", RESULT_COLUMNS, table, stream)
+        _write_sheet("results", columns, table, stream)
 
 
 def _checked(form: str) -> str:

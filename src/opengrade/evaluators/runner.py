@@ -1,7 +1,7 @@
 """Scores one item with a list of metrics. Runs, live traffic and the SDK all come through here."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -36,6 +36,7 @@ Later = Callable[[ItemSession], Awaitable[EvaluationResult]]
 Pending = list[tuple["_Unit", Later]]
 
 _RETRIEVAL_ONLY = skip("the run is retrieval-only", reason=SkipReason.RETRIEVAL_ONLY)
+_MEASURED_WHOLE = skip("a log has its figures in the last turn", reason=SkipReason.NOT_APPLICABLE)
 
 
 class _Unit:
@@ -73,6 +74,8 @@ class _Unit:
             reason = case.metadata["skip_reason"]
             if reason in EXCUSED:
                 return case
+            if reason == SkipReason.MISSING_USAGE and "earlier_turn" in item:
+                return _MEASURED_WHOLE
             if self._retrieval_only and reason == SkipReason.MISSING_ANSWER:
                 return _RETRIEVAL_ONLY
         unanswered = is_blank(sample.actual_output) and not getattr(case, "replies", None)
@@ -115,6 +118,12 @@ class Runner:
     @property
     def answer_readers(self) -> list[str]:
         return [unit.name for unit in self._units if unit.needs_answer]
+
+    def cases(self, item: Item) -> Iterator[tuple[str, Any]]:
+        """Yields each judge that would be asked about the item, with all that it would read."""
+        for unit, later in self.begin(item, {}):
+            if isinstance(later, partial):
+                yield unit.name, later.args[0]
 
     def begin(self, item: Item, results: dict[str, Result]) -> Pending:
         """Add each result that is absent and needs no waiting. Pass the rest to `finish`."""

@@ -128,7 +128,11 @@ def _goes_on(item: Json, output: Json) -> bool:
     if not turns or "input" not in output:
         return False
     opening = next((turn["content"] for turn in turns if turn["role"] == "user"), None)
-    return opening == item.get("input") or "goal" in item.get("metadata", {})
+    asked = item.get("input")
+    return opening in (
+        asked,
+        *(asked[:1] if isinstance(asked, list) else ()),
+    ) or "goal" in item.get("metadata", {})
 
 
 def _check_question(item: Json, output: Json) -> None:

@@ -36,9 +36,9 @@ def summary(review: RunReport, worst: Sequence[ItemDetail] = ()) -> str:
 def _blocks(review: RunReport, worst: Sequence[ItemDetail]) -> Iterator[str]:
     run, comparison = review.run, review.comparison
     verdict = run.gate.verdict if run.gate else Verdict.INCONCLUSIVE
-    yield f"## {_MARKS[verdict]} {wording.VERDICTS[verdict]}"
+    yield f"## {_MARKS[verdict]} {wording.VERDICTS[verdict]}{escaped(wording.only_for(run))}"
     named = f" ({escaped(run.options.name)})" if run.options.name else ""
-    yield f"opengrade run `{run.id}`{named}, {wording.failed_items(run)}"
+    yield f"opengrade run `{run.id}`{named}, {escaped(wording.failed_items(run))}"
     findings = wording.public_findings(run)
     shown = [each for each in findings if each.verdict != Verdict.PASS or run.options.policy]
     if shown:
@@ -52,6 +52,10 @@ def _blocks(review: RunReport, worst: Sequence[ItemDetail]) -> Iterator[str]:
     if run.metrics:
         yield "### Scores"
         yield _table(wording.metric_table(run))
+    if (trials := wording.trial_table(run)).rows:
+        yield "### Trials"
+        yield _table(trials)
+        yield from map(escaped, wording.flaky_lines(run))
     yield from (f"> {escaped(warning.message)}" for warning in run.warnings)
     if run.causes:
         yield "### Likely causes of failing items"
@@ -65,7 +69,7 @@ def _blocks(review: RunReport, worst: Sequence[ItemDetail]) -> Iterator[str]:
     if worst:
         yield "### Worst items"
         yield "\n".join(line for detail in worst for line in _item(detail))
-    if run.usage.llm_calls or run.usage.cache_hits:
+    if run.usage.judged:
         yield escaped(f"Judges: {wording.spent(run.usage)}")
 
 

@@ -1,7 +1,9 @@
 """The words and figures that the terminal and every report share."""
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from opengrade.core.text import clipped
 from opengrade.core.usage import Usage
 from opengrade.gate.comparison import Cause, Change, Comparison, Difference, Grouping
 from opengrade.gate.policy import Finding, Verdict
@@ -42,10 +44,30 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def rows(run: Run) -> str:
+    """Counts what the run scored: items, or else their trials or turns."""
+    unit = "turn" if run.options.each_turn else "trial" if run.distinct_items else "item"
+    return counted(run.items, unit)
+
+
+def extent(run: Run) -> str:
+    """Says which items the rows are of. It is empty for a plain run."""
+    told = [run.options.cut] if run.options.cut else []
+    if run.distinct_items:
+        whole = counted(run.distinct_items, "conversation" if run.options.each_turn else "item")
+        told.insert(0, whole + f", {run.trials} trials each" * (run.trials > 1))
+    return f" ({'; '.join(told)})" if told else ""
+
+
 def failed_items(run: Run) -> str:
     """Stands in for the status, whose FAILED would contradict a gate that passed."""
-    items = counted(run.items, "item")
-    return f"{run.failed_items:,} of {items} failed" if run.failed_items else items
+    failed = f"{run.failed_items:,} of {rows(run)} failed" if run.failed_items else rows(run)
+    return failed + extent(run)
+
+
+def only_for(run: Run) -> str:
+    """Follows the verdict of a run that was cut."""
+    return f", for {run.options.cut} only" if run.options.cut else ""
 
 
 def unchecked(run: Run) -> list[str]:
@@ -87,6 +109,8 @@ def remarks(stats: MetricStats, kind: str) -> str:
 
 def spent(usage: Usage) -> str:
     told = f"{usage.llm_calls:,} calls, {usage.cache_hits:,} answered from the cache"
+    if usage.reused:
+        told += f", {counted(usage.reused, 'result')} reused from the baseline"
     if usage.llm_calls:
         cost = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:,.4f}"
         tokens = f"{usage.prompt_tokens:,} prompt and {usage.completion_tokens:,} completion tokens"
@@ -119,6 +143,60 @@ def metric_table(run: Run) -> Table:
         for (name, s), kind in zip(run.metrics.items(), run.kinds, strict=False)
     ]
     return Table(["Metric", "Mean", "Pass rate", "Scored", ""], rows, range(1, 4))
+
+
+def trial_table(run: Run) -> Table:
+    """A row for each metric and figure. Of many values of k, it shows the usual ones."""
+    most = max((len(stats.pass_all_k or ()) for stats in run.metrics.values()), default=0)
+    ks = [k for k in range(1, most + 1) if k <= 5 or k in (8, 10, 16, most)]
+    rows = []
+    for name, stats in run.metrics.items():
+        if stats.scored and stats.trials and stats.pass_at_k and stats.pass_all_k:
+            flaky = f"{stats.trials.flaky:,} of {counted(stats.trials.items, 'item')} flaky"
+            unknown = f"{counted(stats.trials.unknown, 'unknown trial')}, counted as failed"
+            at, every = (
+                [figure(each[k - 1]) for k in ks] for each in (stats.pass_at_k, stats.pass_all_k)
+            )
+            rows.append([name, "pass_at_k", *at, flaky])
+            rows.append(["", "pass_all_k", *every, unknown * bool(stats.trials.unknown)])
+    return Table(["Metric", "", *(f"k = {k}" for k in ks), ""], rows, range(2, 2 + len(ks)))
+
+
+def flaky_items(run: Run) -> Iterator[tuple[str, dict[str, str], int]]:
+    """Yields a metric, its first flaky items with their positions, and how many more it has."""
+    for name, stats in run.metrics.items():
+        if stats.trials and (listed := stats.trials.flaky_items):
+            yield name, listed, stats.trials.flaky - len(listed)
+
+
+def flaky_lines(run: Run) -> list[str]:
+    return [
+        f"Flaky on {name}: {', '.join(clipped(each, 60) for each in listed)}"
+        + f", and {more:,} more" * bool(more)
+        for name, listed, more in flaky_items(run)
+    ]
+
+
+def side_by_side(comparisons: Mapping[str, Comparison], baseline: Run) -> Table:
+    """A column for each run, by its label. A change is over the items that it shares."""
+    names = dict.fromkeys(name for each in comparisons.values() for name in compared(each))
+    rows = [[name, figure(baseline.metrics[name].mean)] for name in names]
+    for comparison in comparisons.values():
+        for row in rows:
+            found = comparison.metrics.get(row[0])
+            if found and found.pairs:
+                change = f"{signed(found.difference)}, {CHANGES[found.change]}"
+                row.append(f"{figure(found.candidate_mean)} ({change})")
+            else:
+                row.append("-")
+    rows.append(["items paired", "", *(f"{each.paired:,}" for each in comparisons.values())])
+    return Table(["Metric", "Baseline", *comparisons], rows, range(1, 2))
+
+
+def scores(run: Run) -> str:
+    """Returns the means in one line."""
+    found = run.metrics.items()
+    return ", ".join(f"{name} {figure(stats.mean)}" for name, stats in found if stats.scored)
 
 
 def compared(comparison: Comparison) -> dict[str, Difference]:

@@ -2,14 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from itertools import groupby
+from typing import cast
 
 from opengrade.applications.asking import Application, Asker, Outage
 from opengrade.applications.failures import OutageError
+from opengrade.core.conversation import conversation_id
 from opengrade.core.encoding import Json
 from opengrade.core.item import Item
 from opengrade.core.workspace import Workspace
+from opengrade.projects.outputs import with_output
 from opengrade.projects.targets import application_of
-from opengrade.runs.answers import Answers
+from opengrade.runs.answers import Answers, Unanswered, unanswered
 from opengrade.runs.run import Run, mark_halted, mark_stopped
 
 # A caller that is silent for this long has died, and its run counts as interrupted.
@@ -49,9 +53,9 @@ class AnswerStage:
                 waiting.difference_update(new)
                 arrive(new)
 
-        hand_over(self._answers.of(shard))
+        hand_over(stored := self._answers.of(shard))
         if self._asker:
-            await self._call(self._asker, shard, {n: items[n] for n in sorted(waiting)}, hand_over)
+            await self._call(self._asker, shard, list(unanswered(items, stored)), hand_over)
         elif self._run.options.caller:
             await self._listen(shard, waiting, hand_over)
         if self.halt and waiting:
@@ -65,23 +69,26 @@ class AnswerStage:
             await self._application.aclose()
 
     async def _call(
-        self, asker: Asker, shard: int, items: dict[int, Item], arrive: Arrival
+        self, asker: Asker, shard: int, rows: list[Unanswered], arrive: Arrival
     ) -> None:
-        queue = iter(items.items())
+        queue = (list(turns) for _, turns in groupby(rows, lambda row: conversation_id(row.item)))
 
         async def work() -> None:
-            for offset, item in queue:
-                async with self._slots:
-                    if self.closing or self.halt:
-                        return
-                    output = await asker.output(item)
-                    kept = await asyncio.to_thread(self._answers.keep, shard, offset, output)
-                    if asker.halt and not self.halt:
-                        self._halt(asker.halt)
-                arrive({offset: kept})
+            for turns in queue:
+                before = turns[0].before
+                for offset, item, _ in turns:
+                    async with self._slots:
+                        if self.closing or self.halt:
+                            return
+                        output = await asker.output(item, before)
+                        kept = await asyncio.to_thread(self._answers.keep, shard, offset, output)
+                        if asker.halt and not self.halt:
+                            self._halt(asker.halt)
+                    arrive({offset: kept})
+                    before = cast(Item, with_output(dict(item), kept))
 
         async with asyncio.TaskGroup() as workers:
-            for _ in range(min(self._calls, len(items))):
+            for _ in range(min(self._calls, len(rows))):
                 workers.create_task(work())
 
     async def _listen(self, shard: int, waiting: set[int], arrive: Arrival) -> None:

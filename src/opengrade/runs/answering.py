@@ -10,14 +10,14 @@ from pydantic import Field
 
 from opengrade.applications.asking import Outage
 from opengrade.core.encoding import Json
-from opengrade.core.errors import APPLICATION_ERRORS, ConflictError, InputError
+from opengrade.core.errors import APPLICATION_ERRORS, ConflictError, ErrorType, InputError
 from opengrade.core.identity import Record, Request
 from opengrade.core.records import After, Page
 from opengrade.core.workspace import Workspace
 from opengrade.datasets import read_output_records
 from opengrade.gate.summary import position
 from opengrade.projects.outputs import OUTPUT_KEYS
-from opengrade.runs.answers import Answers
+from opengrade.runs.answers import Answers, unanswered
 from opengrade.runs.plan import wanted
 from opengrade.runs.results import place_of
 from opengrade.runs.run import RUNS, Run, execution_of, mark_halted
@@ -27,6 +27,9 @@ from opengrade.runs.shards import Shards
 class OpenItem(Record):
     position: str
     item: Json
+    before: Json | None = Field(
+        default=None, description="If `item.played`: the turn before, where it has its output."
+    )
 
 
 class NewAnswers(Request):
@@ -51,9 +54,12 @@ def list_open_items(project: Workspace, run_id: str, after: After = None) -> Pag
         return Page(items=[])
     answered = Answers(project, run).of(shard)
     items = [
-        OpenItem.model_construct(position=position(shard, offset), item=cast(Json, item))
-        for offset, item in enumerate(Shards(project, run).frozen(shard))
-        if offset not in answered
+        OpenItem.model_construct(
+            position=position(shard, offset),
+            item=cast(Json, item),
+            before=cast(Json | None, before),
+        )
+        for offset, item, before in unanswered(Shards(project, run).frozen(shard), answered)
     ]
     return Page(items=items, next=position(shard + 1, 0) if shard + 1 < run.shards else None)
 
@@ -87,7 +93,7 @@ def _called(project: Workspace, run_id: str) -> Run:
 
 def _checked(place: str, output: Json) -> Json:
     given = {key: output[key] for key in OUTPUT_KEYS if key in output}
-    if output.get("outage") in APPLICATION_ERRORS:
+    if output.get("outage") in (*APPLICATION_ERRORS, ErrorType.MISSING_TRIAL):
         return {"output_error": str(given.get("output_error"))[:2000], "outage": output["outage"]}
     (read,) = read_output_records([{**given, "id": place}], name=f"the output at {place}")
     return {key: value for key, value in read.items() if key in OUTPUT_KEYS}

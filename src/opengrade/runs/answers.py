@@ -1,14 +1,36 @@
 """The answers that a run gets from its application. Each is one row, written as it arrives."""
 
 import time
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
+from opengrade.core.conversation import follows_a_turn
 from opengrade.core.encoding import Json, from_json, to_json
+from opengrade.core.errors import APPLICATION_ERRORS
 from opengrade.core.identity import new_id
+from opengrade.core.item import Item
 from opengrade.core.ports import MAX_BODY_BYTES, Row, scan
 from opengrade.core.workspace import Workspace
+from opengrade.projects.outputs import with_output
 from opengrade.runs.run import Run
 
 _PREFIX = "answer#"
+
+
+class Unanswered(NamedTuple):
+    offset: int
+    item: Item
+    # The turn that it follows, if that has its output already.
+    before: Item | None
+
+
+def unanswered(items: list[Item], outputs: dict[int, Json]) -> Iterator[Unanswered]:
+    for offset, item in enumerate(items):
+        if offset not in outputs:
+            before = None
+            if offset - 1 in outputs and follows_a_turn(item):
+                before = cast(Item, with_output(dict(items[offset - 1]), outputs[offset - 1]))
+            yield Unanswered(offset, item, before)
 
 
 class Answers:
@@ -67,6 +89,5 @@ class Answers:
             with self._blobs.get(stored["blob"]) as stream:
                 stored["output"] = from_json(stream.read())
         output: Json = stored["output"]
-        return (
-            None if "outage" in output and stored["generation"] < self._run.generation else output
-        )
+        is_old = stored["generation"] < self._run.generation
+        return None if is_old and output.get("outage") in APPLICATION_ERRORS else output

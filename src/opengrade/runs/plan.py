@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
+from opengrade.core.encoding import from_json, to_json
 from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import new_id
 from opengrade.core.ports import Execution
@@ -12,6 +13,8 @@ from opengrade.evaluators.registry import BUILT_IN
 from opengrade.gate.warnings import RunWarning
 from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.projects.outputs import ExperimentItems
+from opengrade.runs.reuse import BaselineVerdicts, may_reuse
+from opengrade.runs.rows import planned_rows
 from opengrade.runs.run import RUNS, Run, Status
 from opengrade.runs.shards import Planned, Shards
 
@@ -93,9 +96,14 @@ def _freeze(project: Workspace, run: Run) -> Run:
     items = ExperimentItems(project, experiment, run.last_outputs_id)
     shards = Shards(project, run)
     planned: list[Planned] = []
-    for number, shard in enumerate(cut(items.lines(), _shard_items(run), len)):
-        shards.freeze(number, shard)
-        planned.append({"shard": number, "items": len(shard)})
+    rows, reuses = planned_rows(items.lines, run.options), may_reuse(run.evaluators, run.options)
+    with BaselineVerdicts(project, run.evaluators, run.options, run.trigger) as verdicts:
+        for number, part in enumerate(cut(rows, _shard_items(run), len)):
+            shard = b"".join(part).splitlines(keepends=True) if run.options.each_turn else part
+            shards.freeze(number, shard)
+            planned.append({"shard": number, "items": len(shard)})
+            if reuses:
+                shards.keep_verdicts(number, to_json(verdicts.of(map(from_json, shard))))
     shards.write_manifest(planned)
     run.shards, run.items = len(planned), sum(each["items"] for each in planned)
     if items.unmatched:

@@ -21,6 +21,9 @@ from opengrade.evaluators.runner import Runner
 from opengrade.llm.session import JudgeSession
 from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.projects.outputs import ExperimentItems, with_output
+from opengrade.runs.baselines import choose_baseline
+from opengrade.runs.reuse import BaselineVerdicts
+from opengrade.runs.rows import planned_rows
 from opengrade.runs.start import PackRequest, check_columns, select_metrics, target_of
 
 _SENTENCE = "This sentence stands for one of the same length that the application is yet to write. "
@@ -53,12 +56,19 @@ def estimate(project: Workspace, experiment_id: str, request: PackRequest) -> Es
     found = Estimate(items=0, usage=Usage())
 
     def work() -> Iterator[Work]:
-        for line in ExperimentItems(project, experiment).lines():
+        rows = planned_rows(ExperimentItems(project, experiment).lines, request)
+        for item in (from_json(line) for turns in rows for line in turns.splitlines()):
             found.items += 1
             found.application_calls += request.asks
-            yield runner, _imagined(from_json(line)) if request.asks else from_json(line), {}
+            item, results = _imagined(item) if request.asks else item, dict[str, Result]()
+            session.usage.reused += verdicts.reuser.fill(item, results, verdicts.of([item]))
+            yield runner, item, results
 
-    asyncio.run(ItemLoop(session).score(work()))
+    if request.baseline:
+        baseline = choose_baseline(project, request.baseline).run
+        request = request.model_copy(update={"baseline": baseline.id})
+    with BaselineVerdicts(project, judges, request, project.trigger) as verdicts:
+        asyncio.run(ItemLoop(session).score(work()))
     found.usage = session.usage
     return found
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from itertools import repeat
 from math import inf
 from typing import cast
 
@@ -15,7 +14,7 @@ from opengrade.core.ports import Execution, JudgeDefaults
 from opengrade.core.result import ERROR, ItemResults, Result
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Runtime
-from opengrade.evaluators.loop import ItemLoop
+from opengrade.evaluators.loop import ItemLoop, Work
 from opengrade.evaluators.metrics import still_resolves
 from opengrade.evaluators.runner import Runner
 from opengrade.gate.summary import Summary
@@ -23,6 +22,7 @@ from opengrade.llm.session import JudgeSession
 from opengrade.projects.outputs import with_output
 from opengrade.runs.answer_stage import AnswerStage
 from opengrade.runs.plan import fan_out, wanted
+from opengrade.runs.reuse import Reuser, may_reuse, planned_verdicts
 from opengrade.runs.run import RUNS, Run
 from opengrade.runs.shards import NOT_RUN, Commit, Shards
 
@@ -111,6 +111,9 @@ class Scorer:
             spent=spent,
         )
         self._loop = ItemLoop(session)
+        self._reuser = None
+        if may_reuse(run.evaluators, run.options):
+            self._reuser = Reuser(run.evaluators, run.options.retrieval_only)
         share = run.target.concurrency // scorers if run.target else 0
         self._stage = AnswerStage(self._project, run, share) if run.has_answer_stage else None
         # The target's calls in flight are paid for, so they may end after the deadline.
@@ -158,17 +161,21 @@ class Scorer:
 
     async def _fill(self, shard: int, work: _Work) -> None:
         """Scores the items, each as soon as it has its answer."""
+        reuser, capture = self._reuser, self._project.runtime.capture_content
+        known = planned_verdicts(self._shards, shard) if reuser else {}
+
+        def to_score(item: Item, row: ItemResults) -> Work:
+            if reuser:
+                work.usage.reused += reuser.fill(item, row.results, known, capture)
+            return self._runner, item, row.results
+
         if self._stage is None:
-            each = zip(repeat(self._runner), work.items, (row.results for row in work.rows))
+            each = map(to_score, work.items, work.rows)
             return await self._loop.score(each, work.advance, work.spend)
 
         def arrive(outputs: dict[int, Json]) -> None:
             each = (
-                (
-                    self._runner,
-                    cast(Item, with_output(dict(work.items[n]), output)),
-                    work.rows[n].results,
-                )
+                to_score(cast(Item, with_output(dict(work.items[n]), output)), work.rows[n])
                 for n, output in outputs.items()
             )
             scoring.create_task(self._loop.score(each, work.advance, work.spend))

@@ -75,6 +75,16 @@ class Shards:
     def freeze(self, shard: int, lines: Iterable[bytes]) -> None:
         self._blobs.put(f"{self._plan}/{shard}.jsonl", lines)
 
+    def keep_verdicts(self, shard: int, body: bytes) -> None:
+        """Sets aside the baseline's verdicts that the shard may reuse."""
+        self._blobs.put(f"{self._plan}/{shard}.verdicts.json", [body])
+
+    def verdicts(self, shard: int) -> bytes:
+        try:
+            return self._read(f"{self._plan}/{shard}.verdicts.json")
+        except NotFoundError:
+            return b"{}"
+
     def write_manifest(self, planned: list[Planned]) -> None:
         self._blobs.put(self.manifest_key, [to_json(planned)])
 

@@ -41,6 +41,7 @@ from opengrade.projects.targets import callable_target
 from opengrade.runs.baselines import NOT_NEWEST, choose_baseline
 from opengrade.runs.control import launch
 from opengrade.runs.finalize import finalize
+from opengrade.runs.rescoring import OutputsOfRun, copy_outputs
 from opengrade.runs.run import RUN_NAMES, RUNS, Pointer, Run, RunOptions, Status, execution_of
 from opengrade.shipped import __version__
 
@@ -77,7 +78,7 @@ class RunInput(NamedTuple):
 
     name: str
     items: Reading[Item] | DatasetVersion
-    outputs: Reading[Output] | None = None
+    outputs: Reading[Output] | OutputsOfRun | None = None
     application_version: str | None = None
 
 
@@ -129,6 +130,7 @@ def _start(
 def _draft(project: Workspace, experiment: Experiment, request: RunRequest) -> Run:
     chosen = select_metrics(project, experiment, request)
     target = target_of(project, request)
+    _check_trials(request)
     warnings = check_columns(project, experiment, chosen.metrics, request)
     options = RunOptions(**{key: getattr(request, key) for key in RunOptions.model_fields})
     if options.baseline:
@@ -198,8 +200,17 @@ def check_run(project: Workspace, request: PackRequest) -> None:
     """Check the metrics, policy and baseline of a run before its dataset is sent."""
     select_metrics(project, None, request)
     target_of(project, request)
+    _check_trials(request)
     if request.baseline:
         choose_baseline(project, request.baseline)
+
+
+def _check_trials(options: RunOptions) -> None:
+    if (options.trials or 1) > 1 and not options.asks:
+        raise InputError("--trials needs a task or target to ask; a file has a `trial` column")
+    for rule in (options.policy or {}).values() if options.trials else ():
+        if rule.min_pass_all and rule.min_pass_all.k > (options.trials or 1):
+            raise InputError(f"the policy needs --trials {rule.min_pass_all.k}, or more")
 
 
 def target_of(project: Workspace, options: RunOptions) -> Target | None:
@@ -218,6 +229,7 @@ class RunStarter(Workspace):
     store_dataset = store_dataset
     create_experiment = create_experiment
     store_outputs = store_outputs
+    copy_outputs = copy_outputs
     evaluate_pack = evaluate_pack
 
     def prepare_run(
@@ -238,7 +250,9 @@ class RunStarter(Workspace):
             temporary=True,
         )
         experiment = self.create_experiment(asked, idempotency_key=key)
-        if given.outputs is not None:
+        if isinstance(given.outputs, OutputsOfRun):
+            self.copy_outputs(experiment.id, given.outputs, idempotency_key=key)
+        elif given.outputs is not None:
             self.store_outputs(experiment.id, given.outputs, idempotency_key=key)
         return experiment
 

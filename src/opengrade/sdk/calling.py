@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple, cast
 
 from opengrade.applications.asking import CONCURRENCY, Application, Asker, Outage
+from opengrade.core.conversation import conversation_id
 from opengrade.core.encoding import Json, to_json
 from opengrade.core.errors import InputError, OpengradeError
 from opengrade.core.item import Item
@@ -126,7 +127,7 @@ class _Feed:
     async def run(self) -> None:
         application = self._code.application
         workers = application.concurrency if application else self._code.concurrency
-        queue: asyncio.Queue[OpenItem | None] = asyncio.Queue(2 * workers)
+        queue: asyncio.Queue[list[OpenItem] | None] = asyncio.Queue(2 * workers)
         try:
             with _Pulse(partial(self._send, {})):
                 async with asyncio.TaskGroup() as tasks:
@@ -147,32 +148,38 @@ class _Feed:
             if application:
                 await application.aclose()
 
-    async def _list(self, queue: "asyncio.Queue[OpenItem | None]", workers: int) -> None:
+    async def _list(self, queue: "asyncio.Queue[list[OpenItem] | None]", workers: int) -> None:
         project, run, polls = self._project, self._run, 0
         while run.plan_id is None and not run.finished:
             await asyncio.sleep(min(0.005 * (polls := polls + 1), 1))
             run = await in_thread(partial(project.get_run, run.id))
         items = iter(()) if run.finished else every(project.list_open_items, run.id)
-        while batch := await in_thread(lambda: list(islice(items, 100))):
+        grouped = groupby(items, lambda each: conversation_id(cast(Item, each.item)))
+        conversations = (list(turns) for _, turns in grouped)
+        while batch := await in_thread(lambda: list(islice(conversations, 100))):
             for each in batch:
                 await queue.put(each)
         for _ in range(workers):
             await queue.put(None)
 
-    async def _work(self, queue: "asyncio.Queue[OpenItem | None]") -> None:
-        while (each := await queue.get()) and self._wanted:
-            if self._asker and self._asker.halt:
-                return
-            self._unsent[each.position] = await self._output(cast(Item, each.item))
-            async with self._sending:  # Whoever's turn it is sends the others' too.
-                while each.position in self._unsent:
-                    batch = self._batch()
-                    await in_thread(partial(self._send, batch))
-                    self._forget(batch)
+    async def _work(self, queue: "asyncio.Queue[list[OpenItem] | None]") -> None:
+        while turns := await queue.get():
+            before = cast(Item | None, turns[0].before)
+            for each in turns:
+                if not self._wanted or (self._asker and self._asker.halt):
+                    return
+                output = await self._output(cast(Item, each.item), before)
+                self._unsent[each.position] = output
+                before = cast(Item, with_output(each.item, output))
+                async with self._sending:  # Whoever's turn it is sends the others' too.
+                    while each.position in self._unsent:
+                        batch = self._batch()
+                        await in_thread(partial(self._send, batch))
+                        self._forget(batch)
 
-    async def _output(self, item: Item) -> Json:
+    async def _output(self, item: Item, before: Item | None) -> Json:
         if self._asker:
-            output = await self._asker.output(item)
+            output = await self._asker.output(item, before)
         else:
             output = {key: value for key, value in item.items() if key in OUTPUT_KEYS}
         if self._limits and "output_error" not in output:

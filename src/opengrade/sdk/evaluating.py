@@ -1,25 +1,29 @@
 """`evaluate` and `evaluate_retrieval`, plain and async."""
 
+import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, cast, overload
 
+from opengrade.core.encoding import text_of
 from opengrade.core.errors import validating
+from opengrade.core.item import Output
 from opengrade.core.threads import block_on, in_thread
 from opengrade.core.usage import Budget
-from opengrade.datasets import ReadOptions, read_dataset, read_records
+from opengrade.datasets import Reading, ReadOptions, read_dataset, read_outputs, read_records
 from opengrade.evaluators.user_loop import THREAD_NAME
 from opengrade.gate.policy import AllowMismatch
 from opengrade.runs.preview import Estimate
+from opengrade.runs.rescoring import OutputsOfRun
 from opengrade.runs.start import PackRequest, RunInput
 from opengrade.sdk.calling import see_through, start
 from opengrade.sdk.connect import connect
 from opengrade.sdk.evaluation import Evaluation, reference_of
 from opengrade.sdk.naming import TargetReference, own_code, resume, returns_documents, stored_name
 from opengrade.sdk.selection import File, Metrics, Rules, policy_of, select
-from opengrade.sdk.sources import dataset_name
+from opengrade.sdk.sources import dataset_name, run_named, split_options
 from opengrade.sdk.task_runner import TaskFunction
 
 # A file, a list of mappings, or a pandas DataFrame.
@@ -40,6 +44,11 @@ class Options(TypedDict, total=False):
     columns: Mapping[str, str]  # Field to column, as `--column`.
     read: Mapping[str, str]  # encoding, format, sheet, document_separator, list_separator, decimal
     target: TargetReference | None  # In place of a task: a URL, a file or a stored target's name.
+    outputs: "File | Evaluation | None"  # In place of a task: a file of answers, or a run's.
+    trials: int | None  # Ask the task or target this often for each item.
+    each_turn: bool  # Score every reply of a conversation.
+    limit: int | None  # Score a sample of this many items, the same in every run.
+    where: Mapping[str, Any]  # `id` or a key of the metadata, to a value or a list of them.
     concurrency: int  # Calls of the task or target at once.
     timeout: float | None  # Seconds for one of those calls.
     retrieval_only: bool
@@ -196,6 +205,15 @@ async def _evaluate(
             group_by=cast(list[str], options.get("group_by", [])),
             name=options.get("name"),
             target=stored_name(target),
+            trials=options.get("trials"),
+            each_turn=options.get("each_turn", False),
+            limit=options.get("limit"),
+            where={
+                key: list(
+                    map(text_of, wanted if isinstance(wanted, list | tuple | set) else [wanted])
+                )
+                for key, wanted in options.get("where", {}).items()
+            },
             retrieval_only=retrieves or options.get("retrieval_only", False),
             no_cache=options.get("no_cache", False),
             budget=Budget(max_calls=options.get("max_calls"), max_cost=options.get("max_cost")),
@@ -203,13 +221,22 @@ async def _evaluate(
         how = ReadOptions.model_validate(
             {**options.get("read", {}), "columns": options.get("columns", {})}
         )
+    project = await in_thread(connect)
+    named = options.get("outputs")
+    source = (
+        named.id if isinstance(named, Evaluation) else None if named is None else os.fspath(named)
+    )
+    outputs: Reading[Output] | OutputsOfRun | None
+    outputs = await in_thread(lambda: run_named(project, source))
+    if source and outputs is None:
+        how, for_outputs = split_options(how)
+        outputs = read_outputs(source, for_outputs)
     if isinstance(dataset, str | PathLike):
         name, reading = dataset_name(Path(dataset)), read_dataset(Path(dataset), how)
     else:
         records: Iterable[Any] = dataset
         name, reading = "items", read_records(records, how)
 
-    project = await in_thread(connect)
     if (baseline := options.get("baseline")) is not None:
         request.baseline = await in_thread(lambda: reference_of(project, baseline))
 
@@ -217,7 +244,9 @@ async def _evaluate(
         for each in chosen.judges:
             each.save(project)
 
-    given = RunInput(options.get("dataset_name", name), reading, None, options.get("app_version"))
+    given = RunInput(
+        options.get("dataset_name", name), reading, outputs, options.get("app_version")
+    )
     started = await in_thread(
         lambda: start(project, given, request, code, key=key, dry_run=dry_run, on_read=save_judges)
     )

@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from opengrade.core.encoding import Json, text_of
-from opengrade.core.records import every
 from opengrade.core.result import ERROR, FAIL
 from opengrade.core.text import excerpt, visible
 from opengrade.core.usage import Usage
+from opengrade.datasets.export import ITEM_COLUMNS
 from opengrade.gate.policy import Gate, Verdict
 from opengrade.gate.summary import MetricStats
 from opengrade.project import Project
 from opengrade.report import wording
 from opengrade.report.files import Format, render, write
-from opengrade.runs.results import ItemDetail, ResultLine
+from opengrade.runs.results import ItemDetail
 from opengrade.runs.review import ReviewRequest, RunReport
 from opengrade.runs.run import Run
+from opengrade.sdk.connect import connect
+from opengrade.sdk.result_lines import result_lines
 from opengrade.sdk.selection import File
 
 if TYPE_CHECKING:
@@ -60,10 +62,11 @@ class Evaluation:
             lines += [f"  {excerpt(each, 300)}" for each in _misses(item)]
         raise AssertionError("\n".join(lines))
 
-    def results(self, *, metric: str | None = None, label: str | None = None) -> Iterator[Json]:
+    def results(
+        self, *, metric: str | None = None, label: str | None = None, with_items: bool = False
+    ) -> Iterator[Json]:
         """One mapping for each item and metric, as `opengrade results` prints them."""
-        lines = every(self._project.list_results, self.run.id, metric, label, limit=10_000)
-        return map(ResultLine.as_json, lines)
+        return result_lines(self._project, self.run.id, metric, label, with_items)
 
     def worst(self) -> list[ItemDetail]:
         """The items that failed most, then an example of each kind of error."""
@@ -82,22 +85,31 @@ class Evaluation:
         """Write the report as `html`, `markdown` or `junit`."""
         write(Path(path), render(self._project, self.review(), form))
 
-    def to_pandas(self, *, wide: bool = False) -> "pandas.DataFrame":
-        """A row for each item and metric or, if `wide`, for each item with a column of scores."""
+    def to_pandas(self, *, wide: bool = False, with_items: bool = False) -> "pandas.DataFrame":
+        """A row for each item and metric or, if `wide`, for each item with a column of scores.
+
+        `with_items` adds each item's text, and a column `metadata.KEY` for each key it has.
+        """
         import pandas
 
-        frame = pandas.DataFrame(self.results()).astype({"score": float})
+        frame = pandas.DataFrame(self.results(with_items=with_items)).astype({"score": float})
+        own = [name for name in ITEM_COLUMNS if name in frame and name != "item_metadata"]
+        if with_items:
+            keys = pandas.DataFrame(list(frame.pop("item_metadata"))).add_prefix("metadata.")
+            frame, own = frame.join(keys), [*own, *keys.columns]
         if not wide:
             return frame
         scores = frame.pivot(index="item_id", columns="metric", values="score")
-        return scores.loc[frame["item_id"].unique(), self.run.names]
+        scores = scores.loc[frame["item_id"].unique(), self.run.names]
+        items = frame.drop_duplicates("item_id").set_index("item_id")[own]
+        return pandas.concat([scores, items], axis=1) if with_items else scores
 
     def __repr__(self) -> str:
         lines = [self._headline(), *(f"  {reason}" for reason in self.gate.reasons)]
-        rows = self._rows()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return visible("\n".join([*lines, *self.notes]))
+        for rows in self._tables():
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return visible("\n".join([*lines, *wording.flaky_lines(self.run), *self.notes]))
 
     def _repr_html_(self) -> str:
         # `tex2jax_ignore` keeps a notebook from reading prices such as $5 and $6 as mathematics.
@@ -106,12 +118,14 @@ class Evaluation:
             f'<p style="font-weight:600;color:{_COLOURS[self.gate.verdict]}">',
             f"{escape(self._headline())}</p>",
             _list(self.gate.reasons),
-            "<table>",
         ]
-        for number, row in enumerate(self._rows()):
-            tag = "td" if number else "th"
-            parts += ["<tr>", *(f"<{tag}>{escape(cell)}</{tag}>" for cell in row), "</tr>"]
-        parts.append("</table>")
+        for rows in self._tables():
+            parts.append("<table>")
+            for number, row in enumerate(rows):
+                tag = "td" if number else "th"
+                parts += ["<tr>", *(f"<{tag}>{escape(cell)}</{tag}>" for cell in row), "</tr>"]
+            parts.append("</table>")
+        parts.append(_list(wording.flaky_lines(self.run)))
         for item in self.worst():
             asked = escape(_asked(item))
             answer = excerpt(text_of(item.item.get("actual_output") or ""), 1000)
@@ -124,9 +138,19 @@ class Evaluation:
             f"Gate: {self.gate.verdict.upper()} (run {self.id}, {wording.failed_items(self.run)})"
         )
 
-    def _rows(self) -> list[list[str]]:
-        table = wording.metric_table(self.run)
-        return [table.headings, *table.rows]
+    def _tables(self) -> list[list[list[str]]]:
+        """Returns the scores, any trials and any differences, each under its headings."""
+        tables = [wording.metric_table(self.run), wording.trial_table(self.run)]
+        if self.run.comparison:
+            tables.append(wording.difference_table(self.run.comparison))
+        return [[table.headings, *table.rows] for table in tables if table.rows]
+
+
+def load(run: File) -> Evaluation:
+    """Returns a run by its id, its name, `latest` or an exported file. It waits for its end."""
+    project = connect()
+    found = project.run_or_file(run if isinstance(run, str) else Path(run))
+    return Evaluation(project, project.wait(found), [])
 
 
 def reference_of(project: Project, baseline: File | Evaluation) -> str:

@@ -85,7 +85,7 @@ def run_progress(run: Run, *, show: bool = True) -> Iterator[Callable[[Run], Non
     silence = Silence()
 
     def tell(seen: Run) -> None:
-        advance(seen.done, run.items)
+        advance(seen.done, seen.items)
         silence.watch(seen)
 
     with progress("Scoring", show=show) as advance:

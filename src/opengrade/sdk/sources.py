@@ -1,13 +1,17 @@
 """The files that one run is made from."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from opengrade.core.errors import InputError
+from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import name_for
 from opengrade.core.item import Item, Output
 from opengrade.datasets import Reading, ReadOptions, read_dataset, read_outputs
+from opengrade.project import Project
+from opengrade.runs.export import read_export
+from opengrade.runs.rescoring import OutputsOfRun
 
 # With an outputs file, `--column` for these fields speaks of that file.
 _OUTPUT_FIELDS = frozenset(
@@ -25,13 +29,30 @@ def read_pair(
 ) -> tuple[Reading[Item], Reading[Output] | None]:
     if outputs is None:
         return read_dataset(dataset, options, qrels=qrels), None
+    for_dataset, for_outputs = split_options(options)
+    return read_dataset(dataset, for_dataset, qrels=qrels), read_outputs(outputs, for_outputs)
+
+
+def split_options(options: ReadOptions) -> tuple[ReadOptions, ReadOptions]:
+    """Returns how to read a dataset, and how to read the file of its outputs."""
     theirs = {key: name for key, name in options.columns.items() if key in _OUTPUT_FIELDS}
     ours = {key: name for key, name in options.columns.items() if key not in theirs}
     for_outputs = options.model_copy(update={"columns": theirs, "format": None, "sheet": None})
-    return (
-        read_dataset(dataset, options.model_copy(update={"columns": ours}), qrels=qrels),
-        read_outputs(outputs, for_outputs),
-    )
+    return options.model_copy(update={"columns": ours}), for_outputs
+
+
+def run_named(project: Project, outputs: str | Path | None) -> OutputsOfRun | None:
+    """Returns the run that `--outputs` names or has exported, or None for a file of answers."""
+    if outputs is None or str(outputs) == "-":
+        return None
+    path = Path(outputs)
+    if os.path.exists(path) and not os.path.isdir(path):  # noqa: PTH110, PTH112 (it may be too long)
+        is_run = path.is_file() and _is_export(path)
+        return OutputsOfRun(run=project.add_run_file(path).id) if is_run else None
+    try:
+        return OutputsOfRun(run=project.find_run(str(outputs)).id)
+    except NotFoundError:
+        raise InputError(f"{outputs}: no such file, and no run has this id or name") from None
 
 
 @contextmanager
@@ -44,3 +65,9 @@ def placed(metrics: Path | None, policy: Path | None) -> Iterator[None]:
             if file and str(problem).startswith(start):
                 raise InputError(f"{file}: {problem}") from None
         raise
+
+
+def _is_export(path: Path) -> bool:
+    with suppress(InputError, OSError), path.open("rb") as file, read_export(file, path.name):
+        return True
+    return False

@@ -53,6 +53,8 @@ class NewSchedule(Request):
         default=None,
         description="By default those of the experiment's last run, or the default set.",
     )
+    trials: int | None = Field(default=None, ge=1, le=100, description="With a target.")
+    each_turn: bool = False
     retrieval_only: bool = False
     policy: Policy | None = None
     baseline: Name | None = Field(default=None, description="A run's id or name.")
@@ -63,6 +65,8 @@ class NewSchedule(Request):
             raise ValueError("give either experiment_id, dataset_id, prefix or traffic")
         if self.target and self.traffic:
             raise ValueError("traffic has its own answers, and takes no target")
+        if self.trials and not self.target:
+            raise ValueError("trials need a target to ask")
         return self
 
 
@@ -227,6 +231,8 @@ def _request(schedule: NewSchedule) -> PackRequest:
     return PackRequest(
         name=schedule.name,
         target=schedule.target,
+        trials=schedule.trials,
+        each_turn=schedule.each_turn,
         metrics=schedule.metrics,
         retrieval_only=schedule.retrieval_only,
         policy=schedule.policy,

@@ -91,6 +91,9 @@ def _trends(newest_first: list[Run]) -> dict[str, list[Point]]:
         trends[metric] = [
             Point(run.created_at, stats.mean, f"/runs/{run.id}", run.gate.verdict)
             for run in reversed(newest_first)
-            if run.gate and (stats := run.metrics.get(metric)) and stats.mean is not None
+            if run.gate
+            and not run.options.cut
+            and (stats := run.metrics.get(metric))
+            and stats.mean is not None
         ]
     return {metric: points for metric, points in trends.items() if points}

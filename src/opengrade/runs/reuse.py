@@ -1,0 +1,162 @@
+"""A baseline's verdicts, used again wherever the judge, its config and what it reads are the same.
+
+That saves a fresh machine the calls, and keeps a judge's noise from showing as change.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+
+from opengrade.core.encoding import digest, to_json
+from opengrade.core.errors import DamagedError, NotFoundError
+from opengrade.core.item import Item, split_row_id
+from opengrade.core.result import FAIL, PASS, TOLERANCE, EvaluationResult, Result
+from opengrade.core.spill import Spill
+from opengrade.core.workspace import Workspace
+from opengrade.evaluators.metrics import ResolvedMetric
+from opengrade.evaluators.runner import Runner
+from opengrade.evaluators.verdict import settle, without_content
+from opengrade.runs.run import IMPORTED, Run, RunOptions, stored_run
+from opengrade.runs.shards import Shards
+
+# Reading a larger baseline's items could outlast the planner's time on AWS.
+MAX_BASELINE_ITEMS = 100_000
+# Only the user's own machine trusts the scores in a file.
+_LOCAL_TRIGGERS = ("cli", "sdk")
+_DISPUTED = b""
+
+_canonical = msgspec.json.Encoder(order="deterministic", enc_hook=vars).encode
+
+
+class Judged(msgspec.Struct):
+    result: Result
+    threshold: float
+
+
+def may_reuse(metrics: Iterable[ResolvedMetric], options: RunOptions) -> bool:
+    return bool(options.baseline and not options.no_cache and _judges(metrics))
+
+
+def _judges(metrics: Iterable[ResolvedMetric]) -> list[ResolvedMetric]:
+    return [each for each in metrics if each.judge and each.judge.model]
+
+
+def _identity(metric: ResolvedMetric) -> str:
+    return digest([metric.kind, metric.config_hash, metric.judge and metric.judge.model_dump()])
+
+
+class Reuser:
+    """Knows each judgement by a hash of the judge and of all that it reads."""
+
+    def __init__(self, metrics: Iterable[ResolvedMetric], retrieval_only: bool) -> None:
+        self._metrics = {each.name: each for each in _judges(metrics)}
+        self._identities = {name: _identity(each) for name, each in self._metrics.items()}
+        self._runner = Runner(list(self._metrics.values()), retrieval_only=retrieval_only)
+
+    def keys(self, item: Item) -> Iterator[tuple[str, str]]:
+        """Yields the name and the hash of each judgement that the item needs."""
+        for name, case in self._runner.cases(item):
+            judged = _canonical([self._identities[name], case])
+            yield name, hashlib.sha256(judged).hexdigest()
+
+    def fill(
+        self,
+        item: Item,
+        results: dict[str, Result],
+        known: Mapping[str, Judged],
+        capture_content: bool = True,
+    ) -> int:
+        """Adds the known results that the item lacks, and returns how many."""
+        before = len(results)
+        for name, key in self.keys(item) if known else ():
+            if name not in results and key in known:
+                found = _at_threshold(known[key], self._metrics[name].threshold)
+                if found:
+                    results[name] = found if capture_content else without_content(found)
+        return len(results) - before
+
+
+def _at_threshold(verdict: Judged, threshold: float) -> Result | None:
+    """Returns None where the result does not tell whether the judge failed the item outright."""
+    result, metadata = verdict.result, dict(verdict.result.metadata)
+    own, score = metadata.pop("judge_label", None), result.score or 0.0
+    if result.label == FAIL:
+        if score >= verdict.threshold - TOLERANCE:
+            own = FAIL
+        elif own != PASS and score >= threshold - TOLERANCE:
+            return None
+    metadata |= {"llm_calls": 0, "cache_hit": True, "reused": True}
+    return settle(EvaluationResult(score, own, result.explanation, metadata), threshold)
+
+
+def _is_the_judges(result: Result) -> bool:
+    marks = result.metadata.keys() & {"llm_calls", "labelled"}
+    return result.score is not None and not result.custom and marks == {"llm_calls"}
+
+
+class BaselineVerdicts(Spill):
+    """The reusable verdicts of a run's baseline, by their hashes and by their items."""
+
+    def __init__(
+        self, project: Workspace, metrics: list[ResolvedMetric], options: RunOptions, trigger: str
+    ) -> None:
+        super().__init__()
+        self._project, self._options, self._trigger = project, options, trigger
+        self._identities = set(map(_identity, _judges(metrics)))
+        self.reuser = Reuser(metrics, options.retrieval_only)
+        self._wanted, self._any = may_reuse(metrics, options), False
+
+    def __enter__(self) -> Self:
+        reference = self._options.baseline or ""
+        trusted = self._trigger in _LOCAL_TRIGGERS or not reference.startswith(IMPORTED)
+        baseline = stored_run(self._project, reference) if self._wanted and trusted else None
+        if baseline and baseline.finished and baseline.items <= MAX_BASELINE_ITEMS:
+            with suppress(NotFoundError, DamagedError):  # The gate tells of a lost baseline.
+                self._read(baseline)
+        return self
+
+    def of(self, items: Iterable[Item]) -> dict[str, Judged]:
+        """Returns those that the items may need. Answers that are yet to come go by the item."""
+        found = {}
+        for item in items if self._any else ():
+            if self._options.asks:
+                keys = (self.get(_item_key(item)) or b"").decode().split()
+            else:
+                keys = [key for _, key in self.reuser.keys(item)]
+            for key in keys:
+                if body := self.get(key):
+                    found[key] = msgspec.json.decode(body, type=Judged)
+        return found
+
+    def _read(self, baseline: Run) -> None:
+        same = {
+            each.name: each for each in baseline.evaluators if _identity(each) in self._identities
+        }
+        theirs, shards = Reuser(same.values(), False), Shards(self._project, baseline)
+        for shard, commit in shards.commits().items() if same else ():
+            for item, row in zip(shards.items(shard), shards.results(shard, commit), strict=True):
+                for name, key in theirs.keys(item):
+                    if _is_the_judges(row.results[name]):
+                        self._note(item, key, Judged(row.results[name], same[name].threshold))
+
+    def _note(self, item: Item, key: str, verdict: Judged) -> None:
+        """A judge that gave the same content two scores is asked again."""
+        self._any = True
+        if not self.add(key, to_json(verdict)) and (body := self.get(key)):
+            first, other = msgspec.json.decode(body, type=Judged).result, verdict.result
+            if (first.score, first.label) != (other.score, other.label):
+                self.put(key, _DISPUTED)
+        if self._options.asks:
+            self.put(_item_key(item), (self.get(_item_key(item)) or b"") + f"{key} ".encode())
+
+
+def _item_key(item: Item) -> str:
+    return f"item {split_row_id(item['id']).item}"
+
+
+def planned_verdicts(shards: Shards, shard: int) -> dict[str, Judged]:
+    """Returns what the plan set aside for this shard."""
+    return msgspec.json.decode(shards.verdicts(shard), type=dict[str, Judged])
