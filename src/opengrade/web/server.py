@@ -75,6 +75,7 @@ def listen(handler: Handler, host: str, port: int, **options: Any) -> Any:
             threads=THREADS,
             max_request_body_size=MAX_UPLOAD_BYTES,
             ident="opengrade",
+            asyncore_use_poll=True,  # `select` fails once the process has 1,024 open files.
         )
     except (OSError, ValueError) as problem:
         raise InputError(f"cannot listen on {host}:{port}: {problem}") from None
