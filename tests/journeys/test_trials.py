@@ -195,6 +195,13 @@ def test_each_reply_of_a_log_is_scored_and_conversations_are_paired():
     assert run(log("no", "ok", "ok"), metrics=metrics, **terms).gate.verdict == "inconclusive"
 
 
+def test_a_goal_is_judged_once_for_a_conversation(judge):
+    script = [{"id": "a", "input": ["Hello", "Order 7"]}]
+    found = run(script, lambda _: "Done.", ["goal_completion"], each_turn=True)
+    assert found
+    assert [each["label"] for each in found.results()] == ["SKIPPED", "PASS"]
+
+
 @pytest.mark.parametrize("stored", [False, True])
 def test_user_turns_are_played_through_and_resumed(stored, monkeypatch):
     monkeypatch.setattr(asking, "RETRY_SECONDS", ())

@@ -177,9 +177,11 @@ def print_runs(runs: list[Run], as_json: bool) -> None:
         output().print("No runs yet. Start one with: opengrade run DATASET")
         return
     table = Table(box=None, pad_edge=False)
-    table.add_column("Run", no_wrap=True, min_width=20)
-    for heading in ("Started", "Name", "Dataset", "Items", "Failed", "Gate", "Scores"):
+    table.add_column("Run", width=24, overflow="fold")
+    for heading in ("Started", "Name", "Dataset", "Items", "Failed", "Gate"):
         table.add_column(heading, overflow="fold")
+    if is_wide := output().width >= WIDE:
+        table.add_column("Scores", overflow="fold")
     for run in runs:
         table.add_row(
             run.id,
@@ -189,8 +191,10 @@ def print_runs(runs: list[Run], as_json: bool) -> None:
             f"{run.items:,}" if run.finished else f"{run.done:,}/{run.items:,}",
             "" if run.failed_items is None else f"{run.failed_items:,}",
             _state(run),
-            printable(wording.scores(run)),
+            *[printable(wording.scores(run))] * is_wide,
         )
+        if not is_wide and run.metrics:  # The first column alone has room for them.
+            table.add_row(Text(printable(wording.scores(run)), "dim"))
     output().print(table)
 
 

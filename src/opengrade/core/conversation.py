@@ -132,7 +132,8 @@ def each_question(item: Item) -> Iterator[Item]:
     script += cast(list[str], asked) if is_list else [cast(str, asked)]
     opening = [turn for turn in history if turn["role"] == "system"]
     metadata = {k: v for k, v in item.get("metadata", {}).items() if k not in _GOLD}
-    goldless = {k: v for k, v in item.items() if k == "trial"} | {"metadata": metadata}
+    goldless = {k: v for k, v in item.items() if k == "trial"}
+    goldless |= {"metadata": metadata, "earlier_turn": True}
     for number, said in enumerate(script, 1):
         earlier = opening + [Turn(role="user", content=each) for each in script[: number - 1]]
         row = {**(item if number == len(script) else goldless), "input": said, "played": True}

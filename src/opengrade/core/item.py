@@ -57,7 +57,7 @@ class Item(Output, total=False):
     metadata: Json
     # In a run that scores each turn: the application is asked this turn after the one before it.
     played: bool
-    # There too: a recorded turn before the last, which holds the measurements of them all.
+    # There too: it is not the conversation's last turn.
     earlier_turn: bool
 
 

@@ -76,6 +76,8 @@ class Metric(BaseModel, Generic[V]):
     threshold: ClassVar[float] = 1.0
     # Whether only 0 and 1 occur.
     binary: ClassVar[bool] = False
+    # Whether it speaks of a whole conversation, and so applies to the last turn alone.
+    of_conversation: ClassVar[bool] = False
 
     @property
     def view(self) -> type[V]:

@@ -36,7 +36,7 @@ Later = Callable[[ItemSession], Awaitable[EvaluationResult]]
 Pending = list[tuple["_Unit", Later]]
 
 _RETRIEVAL_ONLY = skip("the run is retrieval-only", reason=SkipReason.RETRIEVAL_ONLY)
-_MEASURED_WHOLE = skip("a log has its figures in the last turn", reason=SkipReason.NOT_APPLICABLE)
+_LAST_TURN_ONLY = skip("the last turn is scored for them all", reason=SkipReason.NOT_APPLICABLE)
 
 
 class _Unit:
@@ -46,6 +46,7 @@ class _Unit:
         self.name, self.threshold = metric.name, metric.threshold
         self.evaluator = evaluator = build(metric.kind, metric.config)
         self.needs_answer = isinstance(evaluator, Metric) and evaluator.needs_answer
+        self._of_conversation = isinstance(evaluator, Metric) and evaluator.of_conversation
         self._retrieval_only = retrieval_only
         self._read = reader(evaluator.view if isinstance(evaluator, Metric) else View)
         self._gold = gold_needed(evaluator)
@@ -60,6 +61,8 @@ class _Unit:
         return settle(vetted(returned), self.threshold)
 
     def begin(self, item: Item, sample: EvaluationSample) -> EvaluationResult | Result | Later:
+        if self._of_conversation and "earlier_turn" in item:
+            return _LAST_TURN_ONLY
         for read, missing in self._gold:
             if is_blank(read(sample)):
                 return missing
@@ -74,8 +77,12 @@ class _Unit:
             reason = case.metadata["skip_reason"]
             if reason in EXCUSED:
                 return case
-            if reason == SkipReason.MISSING_USAGE and "earlier_turn" in item:
-                return _MEASURED_WHOLE
+            if (
+                reason == SkipReason.MISSING_USAGE
+                and "earlier_turn" in item
+                and "played" not in item
+            ):
+                return _LAST_TURN_ONLY  # A log's figures are those of the whole conversation.
             if self._retrieval_only and reason == SkipReason.MISSING_ANSWER:
                 return _RETRIEVAL_ONLY
         unanswered = is_blank(sample.actual_output) and not getattr(case, "replies", None)

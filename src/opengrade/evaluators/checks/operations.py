@@ -86,6 +86,7 @@ class ToolCallSuccess(Check[Called]):
     """
 
     kind = "tool_call_success"
+    of_conversation = True
     version = 2
 
     def score(self, case: Called) -> EvaluationResult:

@@ -88,6 +88,7 @@ class Resolution(Judge[Sourced]):
     """
 
     kind = "resolution"
+    of_conversation = True
     version = 2
     method: Literal["rubric"] = Field(default="rubric", description="The only method.")
 
@@ -125,6 +126,7 @@ class GoalCompletion(Judge[Pursued]):
     """
 
     kind = "goal_completion"
+    of_conversation = True
     threshold = 1.0
     binary = True
     method: Literal["classify"] = Field(default="classify", description="The only method.")
