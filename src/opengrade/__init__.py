@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from opengrade.sdk.evaluation import Evaluation as Evaluation
     from opengrade.sdk.evaluation import load as load
     from opengrade.sdk.generating import generate as generate
+    from opengrade.sdk.labels import export_labels as export_labels
+    from opengrade.sdk.labels import import_labels as import_labels
+    from opengrade.sdk.labels import label as label
+    from opengrade.sdk.labels import list_labels as list_labels
+    from opengrade.sdk.labels import remove_label as remove_label
     from opengrade.sdk.llm_judge import LlmJudge as LlmJudge
     from opengrade.sdk.stored import create_target as create_target
     from opengrade.sdk.stored import delete_dataset as delete_dataset
@@ -40,6 +45,7 @@ else:
         "sdk.evaluating": "aevaluate aevaluate_retrieval evaluate evaluate_retrieval retry",
         "sdk.evaluation": "Evaluation load",
         "sdk.generating": "generate",
+        "sdk.labels": "export_labels import_labels label list_labels remove_label",
         "sdk.llm_judge": "LlmJudge",
         "sdk.stored": "delete_dataset download_dataset list_baselines "
         "list_datasets set_baseline unset_baseline create_target delete_target list_targets",

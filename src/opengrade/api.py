@@ -162,6 +162,17 @@ OPERATIONS = {
         Route("POST", f"{PROJECT}/baselines", Project.set_baseline, "write"),
         Route("GET", f"{PROJECT}/baselines", Project.list_baselines, "read"),
         Route("DELETE", f"{PROJECT}/baselines", Project.unset_baseline, "write", 204),
+        Route("GET", f"{RUN}/fitness", Project.get_fitness, "read"),
+    ],
+    "labels": [
+        Route("POST", f"{RUN}/labels", Project.set_label, "label"),
+        Route("DELETE", f"{RUN}/labels", Project.remove_label, "label", 204),
+        Route("GET", f"{PROJECT}/labels", Project.list_labels, "read"),
+        Route("POST", f"{PROJECT}/label-imports", Project.import_labels, "label"),
+        Route("DELETE", f"{PROJECT}/labels/<label_id>", Project.delete_label, "label", 204),
+        Route("GET", f"{RUN}/label-queue", Project.get_label_queue, "read"),
+        Route("GET", f"{RUN}/audit", Project.get_audit, "read"),
+        Route("POST", f"{RUN}/audit", Project.answer_audit, "label"),
     ],
     "targets": [
         Route("POST", f"{PROJECT}/targets", Project.create_target, "write", 201),

@@ -17,7 +17,9 @@ from opengrade.projects.targets import TARGETS
 from opengrade.projects.tasks import TASKS
 from opengrade.projects.tokens import TOKENS
 from opengrade.projects.uploads import remove_uploads
+from opengrade.runs.audits import AUDITS
 from opengrade.runs.export import remove_imports
+from opengrade.runs.labels import HUMAN_LABELS
 from opengrade.runs.run import RUN_NAMES, RUNS, Run, execution_of, imported
 from opengrade.runs.shards import Shards
 from opengrade.triggers.schedules import list_schedules, remove_schedules
@@ -76,6 +78,7 @@ def _remove_run(project: Workspace, run: Run) -> None:
 
 def purge_run(project: Workspace, *, run_id: str, shards: int) -> None:
     RUNS.of(project).delete(run_id)
+    AUDITS.of(project).clear(f"{run_id}#")
     Shards(project, Run(id=run_id, project_id=project.id, shards=shards)).purge()
 
 
@@ -143,7 +146,8 @@ def purge_project(project: Workspace) -> None:
     purge_experiments(project, experiment_ids=ids)
     for records in (TOKENS, TASKS, IDEMPOTENCY_KEYS, RUN_NAMES, DATASETS, METRICS_SETS, EVALUATORS):
         records.of(project).clear()
-    TARGETS.of(project).clear()
+    for more in (TARGETS, HUMAN_LABELS, AUDITS):
+        more.of(project).clear()
     purge_cache(project, gold=True)
     Traces(project).purge()
     remove_uploads(project)

@@ -23,7 +23,18 @@ from opengrade.projects import (
     uploads,
 )
 from opengrade.projects.tasks import Task
-from opengrade.runs import answering, baselines, control, export, preview, results, review, start
+from opengrade.runs import (
+    answering,
+    audits,
+    baselines,
+    control,
+    export,
+    labelling,
+    preview,
+    results,
+    review,
+    start,
+)
 from opengrade.runs.review import ReviewRequest, RunReport
 from opengrade.runs.run import Run
 from opengrade.triggers import schedules
@@ -97,6 +108,16 @@ class Project(start.RunStarter):
     set_baseline = baselines.set_baseline
     list_baselines = baselines.list_baselines
     unset_baseline = baselines.unset_baseline
+    get_fitness = baselines.get_fitness
+
+    set_label = labelling.set_label
+    remove_label = labelling.remove_label
+    list_labels = labelling.list_labels
+    import_labels = labelling.import_labels
+    delete_label = labelling.delete_label
+    get_label_queue = audits.get_label_queue
+    get_audit = audits.get_audit
+    answer_audit = audits.answer_audit
 
     create_target = targets.create_target
     list_targets = targets.list_targets

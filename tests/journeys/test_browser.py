@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.hosts import EXAMPLES, serving
+from tests.support.labelling import METRICS, answers, by_the_word
 from tests.support.releases import by_overlap, items
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -145,3 +146,43 @@ def test_signing_in_editing_a_set_and_steering_a_run(served, judge, page):
     assert (metric["threshold"], metric["config"]) == (0.6, {"temperature": 0.5})
     page.get_by_role("link", name="Runs", exact=True).click()
     expect(page.locator(".trend")).to_contain_text("answer_relevance")
+
+
+def test_a_person_overturns_a_wrong_fail_and_audits_the_judge(
+    service, page, cli, write, monkeypatch
+):
+    service.judge.respond = by_the_word
+    project = service.project()
+    monkeypatch.setenv("OPENGRADE_URL", service.url)
+    monkeypatch.setenv("OPENGRADE_TOKEN", service.token(project, "read", "write"))
+    files = write("rows.jsonl", answers("fine", "wrong")), "--metrics", write("m.yaml", METRICS)
+    page.goto(f"{service.url}/runs/{cli('run', *files, '--json').json['id']}")
+    page.locator("[name=token]").fill(service.token(project, "read", "label"))
+    page.keyboard.press("Enter")
+
+    expect(page.get_by_role("heading", name="The gate failed")).to_be_visible()
+    page.get_by_role("link", name="Question 1?").click()
+    page.get_by_label("Note").fill(HOSTILE)
+    page.get_by_role("button", name="Should pass").click()
+    expect(page.get_by_role("button", name="Remove the label")).to_be_visible()
+    page.get_by_role("link", name="See the verdict").click()
+    expect(page.locator("#verdict")).to_contain_text("The gate passed")
+    expect(page.locator("#verdict")).to_contain_text("People set 1 result")
+    assert cli("run", *files).code == 0
+
+    page.get_by_role("link", name="Label", exact=True).click()
+    expect(page.locator("article")).to_contain_text("Question 0?")
+    page.wait_for_load_state()
+    page.keyboard.type("nfar too stiff\nf")
+    expect(page.get_by_text("Nothing is left")).to_be_visible()
+    assert "fail" in {
+        e["label"] for e in cli("labels", "list", "--json").json if e["note"] == "far too stiff"
+    }
+
+    page.goto(page.url.replace("mode=look", "mode=audit"))
+    assert "As it reads" not in page.content()
+    page.keyboard.press("p")
+    expect(page.get_by_role("status")).to_contain_text("you said pass, and the judge said")
+    page.wait_for_load_state()
+    page.keyboard.press("s")
+    expect(page.get_by_role("status")).to_contain_text("1 skipped")

@@ -70,6 +70,20 @@ def _cells(pairs: Iterable[tuple[bool, bool]]) -> list[int]:
     return [counts[good, passed] for good in (True, False) for passed in (True, False)]
 
 
+def balanced_accuracy(pairs: Iterable[tuple[bool, bool]]) -> float:
+    return _balanced_accuracy(*_cells(pairs))
+
+
+def first_half(groups: Iterable[str]) -> set[str]:
+    """Returns the questions to choose on. The others are kept for checking the choice."""
+    return set(sorted(set(groups), key=digest)[::2])
+
+
+def thresholds_for(scores: Iterable[float], present: float) -> list[float]:
+    """They are rounded down, so that the figure as printed is the one that was checked."""
+    return sorted({present} | ({int(score * 100 + TOLERANCE) / 100 for score in scores} - {0.0}))
+
+
 def agreement(pairs: Iterable[tuple[bool, bool]]) -> Agreement:
     """Measures the agreement of (labelled good, passed) pairs, with 95% intervals."""
     cells = _cells(pairs)
@@ -93,8 +107,7 @@ def agreement(pairs: Iterable[tuple[bool, bool]]) -> Agreement:
 
 def tune(items: Sequence[Judged], present: float) -> Tuning | None:
     """Choose the best threshold on half of the questions, and measure it on the other half."""
-    groups = sorted({item.group for item in items}, key=digest)
-    choosing = set(groups[::2])
+    choosing = first_half(item.group for item in items)
     first = [item for item in items if item.group in choosing]
     second = [item for item in items if item.group not in choosing]
     counts = (
@@ -107,12 +120,10 @@ def tune(items: Sequence[Judged], present: float) -> Tuning | None:
         return [(item.good, item.score >= threshold - TOLERANCE) for item in half]
 
     def merit(threshold: float) -> tuple[float, float]:
-        accuracy = _balanced_accuracy(*_cells(pairs(first, threshold)))
+        accuracy = balanced_accuracy(pairs(first, threshold))
         return round(accuracy, 9), -abs(threshold - present)
 
-    # Rounded down, so that the figure as printed is the one that was checked.
-    candidates = {int(item.score * 100 + TOLERANCE) / 100 for item in first} - {0.0}
-    best = max(sorted({present, *candidates}), key=merit)
+    best = max(thresholds_for((item.score for item in first), present), key=merit)
     return Tuning(
         threshold=best,
         chosen_on=len(first),

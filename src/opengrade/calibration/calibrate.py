@@ -1,4 +1,4 @@
-"""One judge against the labels in a file."""
+"""One judge against people's labels."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -61,9 +61,7 @@ class Calibration(Agreement):
     usage: Usage
 
 
-def entry_of(
-    metric: str | None, file: Path | None, method: str | None, threshold: float | None
-) -> MetricEntry:
+def entry_of(metric: str | None, file: Path | None) -> MetricEntry:
     """The metric that the options name: a kind, or one entry of a metrics file."""
     entry = MetricEntry(kind=metric)
     if file:
@@ -72,6 +70,10 @@ def entry_of(
         if chosen not in entries:
             raise InputError(f"{file}: choose with --metric from {', '.join(map(str, entries))}")
         entry = entries[chosen]
+    return entry
+
+
+def adjusted(entry: MetricEntry, method: str | None, threshold: float | None) -> MetricEntry:
     changes: Json = {"config": entry.config | ({"method": method} if method else {})}
     if threshold is not None:
         changes["threshold"] = threshold

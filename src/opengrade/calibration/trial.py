@@ -38,11 +38,12 @@ def try_out(
     *,
     use_cache: bool = False,
     budget: Budget | None = None,
+    spent: Usage | None = None,
     progress: Progress | None = None,
 ) -> Trial:
     tell = progress or (lambda *_: None)
     project = runtime.project(DEFAULT_PROJECT)
-    session = JudgeSession(project, use_cache=use_cache, budget=budget or Budget())
+    session = JudgeSession(project, use_cache=use_cache, budget=budget or Budget(), spent=spent)
     scored: list[Work] = [(runner, item, {}) for runner, item in work]
     done = count(1)
 

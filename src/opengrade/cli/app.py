@@ -13,6 +13,7 @@ from opengrade.cli import (
     datasets,
     inspecting,
     judge,
+    labels,
     live,
     reviewing,
     schedules,
@@ -45,12 +46,14 @@ for _command in (
     *(reviewing.compare, reviewing.gate, reviewing.report, reviewing.export),
     *(inspecting.runs, inspecting.show, inspecting.results, inspecting.delete),
     *(inspecting.evaluators, inspect, convert),
+    labels.label,
     serving.serve,
     sandbox,
 ):
     app.command()(_command)
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(baselines, name="baseline")
+app.add_typer(labels.app, name="labels")
 app.add_typer(judge.app, name="judge")
 app.add_typer(serving.projects, name="projects")
 app.add_typer(serving.tokens, name="tokens")

@@ -1,6 +1,7 @@
 """`opengrade judge`: find out whether a judge model can be trusted."""
 
 import sys
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +18,10 @@ from opengrade.cli.options import (
 from opengrade.core.errors import validating
 
 if TYPE_CHECKING:
+    from opengrade.calibration.align import Example
+    from opengrade.core.item import Item
     from opengrade.datasets import ReadOptions
+    from opengrade.evaluators.metrics import MetricEntry
 
 app = typer.Typer(help="Test a judge model, and look after its cache.", no_args_is_help=True)
 
@@ -31,6 +35,9 @@ class Method(StrEnum):
 
 
 MethodOption = Annotated[Method, typer.Option(help="For the judges that have it.")]
+MetricsFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A metrics file that configures the judge.")
+]
 
 
 def _names(values: list[str] | None) -> list[str]:
@@ -96,14 +103,15 @@ def sanity(
 @app.command()
 @reads_file
 def calibrate(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A dataset with a label per item.")],
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help="A dataset with labels. Default: the stored labels."),
+    ] = None,
     metric: Annotated[
         str | None,
         typer.Option(metavar="KIND", help="The judge, or a name in --metrics. Default: by labels."),
     ] = None,
-    metrics: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A metrics file that configures the judge.")
-    ] = None,
+    metrics: MetricsFile = None,
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="Such as rubric or phrases.")
     ] = None,
@@ -144,11 +152,20 @@ def calibrate(
 
     with validating():
         budget = Budget(max_calls=max_calls, max_cost=max_cost)
-        entry = service.entry_of(metric, metrics, method, threshold)
+        if file is None:
+            entry, examples = _stored(metric, metrics)
+            label = "opengrade_label"
+            items: Iterable[Item] = (
+                item | {"metadata": item.get("metadata", {}) | {label: "pass" if good else "fail"}}
+                for item, good, _ in examples
+            )
+        else:
+            entry, items = service.entry_of(metric, metrics), read_dataset(file, options)
+        entry = service.adjusted(entry, method, threshold)
     with progress("Judging", show=sys.stderr.isatty()) as advance:
         found = service.calibrate(
             local_runtime(),
-            read_dataset(file, options),
+            items,
             entry,
             label=label,
             positive=_names(positive),
@@ -162,7 +179,46 @@ def calibrate(
         output.print_json(found)
     else:
         output.print_calibration(found)
+        if file is None:
+            typer.echo("Labels that were picked by hand make a judge look worse than it is.")
     raise typer.Exit(2 if found.errors or found.kappa is None else 0)
+
+
+@app.command()
+def align(
+    metric: Annotated[str, typer.Argument(metavar="METRIC", help="A judge that has labels.")],
+    metrics: MetricsFile = None,
+    max_calls: MaxCalls = 500,
+    max_cost: MaxCost = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draft instructions and a threshold from the stored labels. It changes nothing."""
+    from opengrade.calibration import align as service
+    from opengrade.cli import judge_output as output
+    from opengrade.core.usage import Budget
+    from opengrade.hosts.local.wiring import local_runtime
+    from opengrade.sdk.progress import progress
+
+    with validating():
+        budget = Budget(max_calls=max_calls, max_cost=max_cost)
+        entry, examples = _stored(metric, metrics)
+    with progress("Judging", show=sys.stderr.isatty()) as advance:
+        found = service.align(local_runtime(), examples, entry, budget=budget, progress=advance)
+    if as_json:
+        output.print_json(found)
+    else:
+        output.print_alignment(found)
+
+
+def _stored(metric: str | None, file: Path | None) -> "tuple[MetricEntry, list[Example]]":
+    from opengrade.sdk.labelled_items import entry_named, labelled_items
+
+    project = open_project()
+    entry = entry_named(project, metric, file)
+    examples, lost = labelled_items(project, entry)
+    if lost:
+        typer.echo(f"{lost:,} labels are left out, as no recent run has their items.", err=True)
+    return entry, examples
 
 
 @app.command()

@@ -20,6 +20,7 @@ from opengrade.report.wording import spent
 
 if TYPE_CHECKING:
     from opengrade.calibration.agreement import Interval
+    from opengrade.calibration.align import Alignment
     from opengrade.calibration.calibrate import Calibration
     from opengrade.calibration.sanity import Fault, Sanity
 
@@ -28,6 +29,12 @@ _CONCLUSIONS = {
     "pass": "tells good items from bad on the gold set. `judge calibrate` tests it on your own.",
     "fail": "is not fit to judge. Use a stronger model, or try --method rubric.",
     "inconclusive": "could not be tested, because calls to it failed.",
+}
+_ALIGNMENTS = {
+    "better": "It is better. To adopt it, put this entry in your metrics file:",
+    "within_noise": "No improvement was found: the gain could be chance. More labels would tell.",
+    "not_better": "No improvement was found: the change did no better on the other labels.",
+    "nothing_to_change": "No improvement was found: no rule or threshold beat the present judge.",
 }
 
 
@@ -153,4 +160,23 @@ def print_calibration(found: "Calibration") -> None:
         texts = {"question": each.input, "answer": each.actual_output, "judge": each.explanation}
         for name, text in texts.items():
             console.print(f"  {name}: {_brief(text)}", style="dim")
+    console.print(f"\n{spent(found.usage)}")
+
+
+def print_alignment(found: "Alignment") -> None:
+    import yaml
+
+    console = terminal.output()
+    told = f"disagrees with {found.disagreements:,} of the {found.drafted_on:,} labels to draft on"
+    console.print(f"{printable(found.metric)} {told}.", style="bold")
+    if found.left_out:
+        console.print(f"{found.left_out:,} labels are left out, to keep within --max-calls.")
+    if found.chance is not None:
+        console.print(f"\nBalanced accuracy on the other {found.checked_on:,}:")
+        console.print(f"  before  {_interval(found.before)}\n  after   {_interval(found.after)}")
+        moved = f"{found.mended:,} verdicts mended and {found.broken:,} broken"
+        console.print(f"  {moved} (p = {found.chance:.3f})")
+    console.print(f"\n{_ALIGNMENTS[found.outcome]}", style="green" if found.entry else "yellow")
+    if found.entry:
+        typer.echo("\n" + yaml.safe_dump({"metrics": [found.entry]}, sort_keys=False), nl=False)
     console.print(f"\n{spent(found.usage)}")

@@ -186,11 +186,10 @@ def export(
 ) -> None:
     """Write a run as a file that --baseline takes. It holds the items and gold claims."""
     from opengrade.report import files as reporting
-    from opengrade.runs.baselines import unfit
 
     project = open_project()
     found = project.find_run(run)
-    if as_baseline and found.finished and (why := unfit(found)):
+    if as_baseline and found.finished and (why := project.get_fitness(found.id).unfit):
         kept = f"{printable(str(output))} is left as it is"
         typer.echo(f"Run {found.id} {why}, so {kept}. To accept it, omit --as-baseline.", err=True)
         return

@@ -68,7 +68,7 @@ def create_token(
     name: str,
     scope: Annotated[
         list[str] | None,
-        typer.Option(help="read, write, ingest or admin. Repeatable. Default: read and write."),
+        typer.Option(help="read, write, label, ingest or admin. Repeatable. Default: read, write."),
     ] = None,
     days: Annotated[
         int | None, typer.Option(min=1, max=36500, metavar="N", help="Until it expires.")

@@ -117,6 +117,8 @@ def conclude_review(
         passed = [each.message for each in run.gate.findings if run.options.policy]
         for reason in run.gate.reasons or passed:
             console.print(f"  {printable(reason)}")
+        if by_people := wording.labelled(run):
+            console.print(f"  {by_people}")
         for gap in wording.unchecked(run):
             console.print(f"  Not checked: {printable(gap)}", style="dim")
         if run.retry_helps:

@@ -64,6 +64,8 @@ class Workspace:
         self.root = f"projects/{project_id}"
         # False for a caller who may only read, and whose reviews must leave no mark.
         self.may_write = True
+        # Who is calling, as a label records it.
+        self.actor = "operator"
 
     def key(self, collection: str) -> str:
         return f"{self.id}#{collection}"

@@ -61,16 +61,22 @@ def write_results(
     *,
     with_items: bool = False,
 ) -> None:
-    if _checked(format) == "jsonl":
+    write_table("results", RESULT_COLUMNS + ITEM_COLUMNS * with_items, rows, stream, format)
+
+
+def write_table(
+    title: str, columns: Sequence[str], rows: Iterable[Json], stream: BinaryIO, form: str
+) -> None:
+    """Writes rows for people to read. JSONL holds them whole."""
+    if _checked(form) == "jsonl":
         _write_lines(rows, stream)
         return
-    is_csv = format == "csv"
-    columns = RESULT_COLUMNS + ITEM_COLUMNS * with_items
+    is_csv = form == "csv"
     table = ([_result_cell(row.get(name), is_csv) for name in columns] for row in rows)
     if is_csv:
         _write_csv(columns, table, stream)
     else:
-        _write_sheet("results", columns, table, stream)
+        _write_sheet(title, columns, table, stream)
 
 
 def _checked(form: str) -> str:

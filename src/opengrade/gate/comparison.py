@@ -150,6 +150,7 @@ class Comparison(Record):
     only_in_baseline: int
     metrics: dict[str, Difference]
     lost_metrics: list[str] = Field(default=[], description="Scored by the baseline, and now gone.")
+    baseline_labelled: int = Field(default=0, description="Its results that people set.")
     mismatches: list[Mismatch]
     notes: list[str] = Field(description="What to know before trusting the differences.")
 

@@ -84,6 +84,8 @@ def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
         findings.append(unsure(None, "run", stopped, RETRY))
     gate = Gate.of(findings, list(_unchecked(scores, gated, comparison)))
     gate.cut = scores.cut
+    gate.labelled = sum(stats.labelled for stats in metrics.values())
+    gate.baseline_labelled = comparison.baseline_labelled if comparison else 0
     return gate
 
 

@@ -209,6 +209,8 @@ class Gate(Record):
     reasons: list[str]
     findings: list[Finding]
     unchecked: list[str] = Field(default=[], description="What the verdict says nothing about.")
+    labelled: int = Field(default=0, description="Results that people set, against the judge.")
+    baseline_labelled: int = 0
     cut: str | None = Field(default=None, description="The `limit` and `where` that it holds for.")
 
     @classmethod

@@ -24,6 +24,7 @@ from opengrade.core.result import (
     SkipReason,
 )
 from opengrade.gate.columns import ScoreColumns
+from opengrade.gate.corrected import CorrectedRate
 
 BINS = 10
 WORST_KEPT = 10
@@ -60,6 +61,8 @@ class MetricStats(Record):
     p50: float | None = Field(default=None, description="Of the raw figure, if there is one.")
     p95: float | None = None
     not_applicable: bool = False
+    labelled: int = Field(default=0, description="Results that people set, against the judge.")
+    corrected: CorrectedRate | None = Field(default=None, description="In a review, if audited.")
     pass_at_k: list[float] | None = Field(
         default=None, description="The chance that any of k trials passes, from k = 1."
     )
@@ -88,6 +91,7 @@ class Tally(msgspec.Struct):
     error_types: dict[str, int] = {}
     histogram: list[int] = msgspec.field(default_factory=lambda: [0] * BINS)
     figures: dict[float, int] = {}
+    labelled: int = 0
 
     def add(self, result: Result) -> None:
         score, metadata = result.score, result.metadata
@@ -115,6 +119,7 @@ class Tally(msgspec.Struct):
         self.failed += other.failed
         self.missing_outputs += other.missing_outputs
         self.truncated += other.truncated
+        self.labelled += other.labelled
         self.histogram = [a + b for a, b in zip(self.histogram, other.histogram, strict=True)]
         _merge(self.skip_reasons, other.skip_reasons)
         _merge(self.error_types, other.error_types)
@@ -139,6 +144,7 @@ class Tally(msgspec.Struct):
             skip_reasons=_commonest(self.skip_reasons),
             error_types=_commonest(self.error_types),
             histogram=self.histogram,
+            labelled=self.labelled,
             p50=self._percentile(0.5),
             p95=self._percentile(0.95),
         )

@@ -16,7 +16,7 @@ from opengrade.core.records import After, Limit, Page, Records, page_of
 from opengrade.core.workspace import Collection, Runtime, Workspace
 from opengrade.projects.directory import project_records
 
-Scope = Literal["read", "write", "ingest", "admin"]
+Scope = Literal["read", "write", "label", "ingest", "admin"]
 
 _TOKEN = re.compile(r"og_([a-z0-9]{1,40})_([0-9a-f]{20})_[0-9a-f]{64}")
 
@@ -51,6 +51,7 @@ class IssuedToken(Token):
 class Caller(Record):
     project_id: str | None = Field(description="Null for the operator, who may use every project.")
     scopes: list[Scope]
+    name: str = Field(default="operator", description="The token's.")
 
     def may(self, scope: Scope) -> bool:
         return scope in self.scopes or "admin" in self.scopes
@@ -94,7 +95,7 @@ def holder(runtime: Runtime, stored: StoredToken | None) -> Caller | None:
     ended = token.revoked_at or (token.expires_at and token.expires_at <= now())
     if ended or project_records(runtime.table).find(token.project_id) is None:
         return None
-    return Caller(project_id=token.project_id, scopes=token.scopes)
+    return Caller(project_id=token.project_id, scopes=token.scopes, name=token.name)
 
 
 def authenticate(runtime: Runtime, secret: str) -> Caller:

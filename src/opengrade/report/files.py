@@ -2,12 +2,12 @@
 
 import gzip
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from opengrade.core.errors import ConflictError, InputError
 from opengrade.core.item import Item
@@ -122,8 +122,13 @@ def check_dataset_path(path: Path) -> None:
 
 def save_dataset(path: Path, items: Iterable[Item]) -> None:
     """Writes JSONL, CSV or XLSX, by the path's ending."""
+    save_table(path, partial(write_dataset, items))
+
+
+def save_table(path: Path, fill: Callable[[BinaryIO, str], None]) -> None:
+    """`fill` is given a stream, and the format that the path's ending names."""
     check_dataset_path(path)
     with TemporaryFile() as draft:
-        write_dataset(items, draft, path.suffix[1:].lower())
+        fill(draft, path.suffix[1:].lower())
         draft.seek(0)
         write(path, iter(partial(draft.read, 1 << 20), b""))

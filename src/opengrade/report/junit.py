@@ -46,8 +46,8 @@ def junit(review: RunReport, worst: Sequence[ItemDetail] = ()) -> str:
             SubElement(case, tag, message=message, type=finding.rule).text = message
         told = "\n".join([message, *_failures(finding, worst)])
         SubElement(case, "system-out").text = visible(told)
-    if gaps := wording.unchecked(run):
-        told = "\n".join(f"Not checked: {gap}" for gap in gaps)
+    gaps = [f"Not checked: {gap}" for gap in wording.unchecked(run)]
+    if told := "\n".join(filter(None, [wording.labelled(run), *gaps])):
         # Most CI systems show a test's output, and not the suite's.
         for output in (*suite.iter("system-out"),)[:1]:
             output.text = f"{output.text}\n{visible(told)}"

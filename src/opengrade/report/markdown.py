@@ -43,6 +43,8 @@ def _blocks(review: RunReport, worst: Sequence[ItemDetail]) -> Iterator[str]:
     shown = [each for each in findings if each.verdict != Verdict.PASS or run.options.policy]
     if shown:
         yield "\n".join(f"- {_MARKS[each.verdict]} {escaped(each.message)}" for each in shown)
+    if by_people := wording.labelled(run):
+        yield by_people
     if gaps := wording.unchecked(run):
         yield "\n".join(["Not checked:", "", *(f"- {escaped(gap)}" for gap in gaps)])
     if comparison:

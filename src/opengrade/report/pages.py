@@ -100,7 +100,9 @@ def _moment(when: datetime) -> Markup:
 
 
 def _asset(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text("utf-8")
+    """Returns the style or the script, followed by its part for labelling."""
+    parts = name, f"labelling.{name.rpartition('.')[2]}"
+    return "".join((files(__package__) / "templates" / each).read_text("utf-8") for each in parts)
 
 
 def _hash(text: str) -> str:

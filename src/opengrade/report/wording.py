@@ -6,6 +6,7 @@ from typing import NamedTuple
 from opengrade.core.text import clipped
 from opengrade.core.usage import Usage
 from opengrade.gate.comparison import Cause, Change, Comparison, Difference, Grouping
+from opengrade.gate.corrected import MIN_LABELS, CorrectedRate
 from opengrade.gate.policy import Finding, Verdict
 from opengrade.gate.summary import MetricStats
 from opengrade.runs.run import Run
@@ -75,6 +76,26 @@ def unchecked(run: Run) -> list[str]:
     return run.gate.unchecked if run.gate and run.gate.verdict == Verdict.PASS else []
 
 
+def labelled(run: Run) -> str | None:
+    """Says how much of the verdict rests on people's labels."""
+    ours, theirs = (run.gate.labelled, run.gate.baseline_labelled) if run.gate else (0, 0)
+    if not (ours or theirs):
+        return None
+    others = f", and {theirs:,} of the baseline's" * bool(theirs)
+    return f"People set {counted(ours, 'result')} of this run{others}, against the judge."
+
+
+def corrected(rate: CorrectedRate) -> str:
+    basis = f"{counted(rate.labels, 'audit label')}"
+    basis += f" and {rate.unknown:,} skipped or changed" * bool(rate.unknown)
+    if rate.pass_rate is None:
+        return f"too few labels to correct the pass rate ({basis}; it takes {MIN_LABELS})"
+    return (
+        f"corrected pass rate {percent(rate.pass_rate)} (95%: {percent(rate.low)} to "
+        f"{percent(rate.high)}, from {basis}; the judge alone: {percent(rate.judge_pass_rate)})"
+    )
+
+
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
@@ -102,6 +123,10 @@ def remarks(stats: MetricStats, kind: str) -> str:
     told += [f"{n:,} ERROR ({why})" for why, n in stats.error_types.items()]
     if stats.missing_outputs:
         told.append(f"{stats.missing_outputs:,} without an answer")
+    if stats.labelled:
+        told.append(f"{stats.labelled:,} set by people")
+    if stats.corrected:
+        told.append(corrected(stats.corrected))
     if stats.p50 is not None:
         told.append(f"p50 {stats.p50:g}, p95 {stats.p95:g}")
     return ", ".join(told)

@@ -23,9 +23,9 @@ from opengrade.gate.pairs import Pairs
 from opengrade.gate.summary import MetricStats, Tally, position
 from opengrade.gate.trials import TrialTally, average
 from opengrade.runs.cuts import rank
+from opengrade.runs.labels import LabelledShards, Labels
 from opengrade.runs.mismatches import edited, fingerprint, mismatches, notes
 from opengrade.runs.run import Run, stored_run
-from opengrade.runs.shards import Shards
 from opengrade.runs.trials import ItemRows, ScoredRow, cells_of
 
 # Together these keep an analysis within one response, whatever the number of metrics.
@@ -46,34 +46,39 @@ def baseline_of(project: Workspace, run: Run) -> Run | None:
 
 
 def kept(
-    project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]
+    project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str], labels_id: str | None
 ) -> Analysis | None:
     """The analysis, if it takes no work or has been made before."""
     if baseline is None and not keys:
         return Analysis()
     try:
-        with project.blobs.get(_blob(project, run, baseline, keys)) as stream:
+        with project.blobs.get(_blob(project, run, baseline, keys, labels_id)) as stream:
             return Analysis.model_validate_json(stream.read())
     except NotFoundError:
         return None
 
 
-def analyze(project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]) -> Analysis:
+def analyze(
+    project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str], labels: Labels
+) -> Analysis:
     """Analyzes runs whose shards are final. The analysis is kept and deleted with the run."""
-    if known := kept(project, run, baseline, keys):
+    if known := kept(project, run, baseline, keys, labels.id):
         return known
-    analysis = _Pass(project, run, baseline, keys).analysis()
-    blob = _blob(project, run, baseline, keys)
+    analysis = _Pass(project, run, baseline, keys, labels).analysis()
+    blob = _blob(project, run, baseline, keys, labels.id)
     project.blobs.put(blob, [analysis.model_dump_json().encode()])
     if stored_run(project, run.id) is None:
         project.blobs.delete(blob)
     return analysis
 
 
-def _blob(project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]) -> str:
+def _blob(
+    project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str], labels_id: str | None
+) -> str:
     states = [(each.id, each.generation, each.stop_reason) for each in (run, baseline) if each]
     cautions = [each.message for each in baseline.warnings] if baseline else []
-    return f"{project.root}/runs/{run.id}/analyses/{digest([METHOD, states, cautions, keys])}.json"
+    name = digest([METHOD, states, cautions, keys, labels_id])
+    return f"{project.root}/runs/{run.id}/analyses/{name}.json"
 
 
 class _Slice:
@@ -99,9 +104,17 @@ class _Slice:
 
 class _Pass:
     def __init__(
-        self, project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str]
+        self,
+        project: Workspace,
+        run: Run,
+        baseline: Run | None,
+        keys: Sequence[str],
+        labels: Labels,
     ) -> None:
-        self._project, self._run, self._baseline, self._keys = project, run, baseline, keys
+        self._run, self._baseline, self._keys = run, baseline, keys
+        self._shards = {
+            each.id: LabelledShards(project, each, labels) for each in (run, baseline) if each
+        }
         theirs = baseline.names if baseline else []
         self._shared = [name for name in run.names if name in theirs]
         self._columns = [(theirs.index(name), run.names.index(name)) for name in self._shared]
@@ -162,7 +175,7 @@ class _Pass:
                     self._add_item(item, rows, [])
 
     def _rows(self, run: Run) -> Iterator[ScoredRow]:
-        shards = Shards(self._project, run)
+        shards = self._shards[run.id]
         commits = shards.commits()
         keys = [GroupKey(key, run.names, run.cause_kinds) for key in self._keys]
         cut = self._run.options if run is not self._run and self._run.options.where else None
@@ -280,6 +293,7 @@ class _Pass:
                 for name, stats in baseline.metrics.items()
                 if stats.scored and name not in run.names
             ],
+            baseline_labelled=sum(self._shards[baseline.id].set_by_people.values()),
             mismatches=list(mismatches(run, baseline)),
             notes=[],
         )

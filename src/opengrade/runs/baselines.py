@@ -6,17 +6,23 @@ from pydantic import Field
 
 from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError, NotFoundError
-from opengrade.core.identity import Name, Request, new_id
+from opengrade.core.identity import Name, Record, Request, new_id
 from opengrade.core.records import Page
 from opengrade.core.workspace import Workspace
+from opengrade.gate.decide import decide
 from opengrade.gate.drops import DROP, regression
+from opengrade.runs.analyze import analyze, baseline_of
 from opengrade.runs.control import get_run, runs_called
+from opengrade.runs.labels import Labels
+from opengrade.runs.relabelling import relabelled
 from opengrade.runs.run import (
     HOLD_MEANS,
     RUNS,
     AcceptedBaseline,
+    LaterGate,
     Regression,
     Run,
+    RunOptions,
     accepted,
     stored_run,
 )
@@ -36,15 +42,44 @@ class Chosen(NamedTuple):
     note: str | None = None
 
 
-def unfit(run: Run) -> str | None:
-    """Says why a finished run does not become the next baseline by itself."""
+def unfit(project: Workspace, run: Run) -> str | None:
+    """Says why a finished run is not the next baseline by itself, under the current labels."""
     if run.stop_reason or run.gate is None:
         return "did not run to its end"
     if run.options.cut:
         return f"scored only the items of {run.options.cut}"
-    if run.regression:
-        return run.regression.reason
-    return regression(run.gate, run.comparison) if run.options.baseline else None
+    later, found = run.later_gate, run.regression.reason if run.regression else None
+    own = regression(run.gate, run.comparison) if run.options.baseline else None
+    if not (later or run.options.baseline):
+        return found
+    labels = Labels(project, run)
+    if later and later.labels_id != labels.id and later.generation == run.generation:
+        found = _regression_now(project, run, later.options, labels, found)
+    if run.labels_id != labels.id and not found:
+        options = run.options.model_copy(update={"policy": run.terms.policy})
+        own = _regression_now(project, run, options, labels, own)
+    return found or own
+
+
+def _regression_now(
+    project: Workspace, run: Run, options: RunOptions, labels: Labels, before: str | None
+) -> str | None:
+    """Decides again under other labels. If the baseline is gone, what was found before stands."""
+    run = run.model_copy(update={"options": options})
+    if (baseline := baseline_of(project, run)) is None:
+        return before
+    analysis = analyze(project, run, baseline, options.group_keys, labels)
+    gate = decide(relabelled(project, run, labels).scorecard, options, analysis)
+    return regression(gate, analysis.comparison)
+
+
+class Fitness(Record):
+    unfit: str | None = Field(description="Why a baseline's name passes over the run, if it does.")
+
+
+def get_fitness(project: Workspace, run_id: str) -> Fitness:
+    """Whether a run may become the next baseline by itself, under the current labels."""
+    return Fitness(unfit=unfit(project, get_run(project, run_id)))
 
 
 def record_regression(project: Workspace, gated: Run) -> None:
@@ -61,6 +96,10 @@ def record_regression(project: Workspace, gated: Run) -> None:
             stored.regression = Regression(reason=reason, generation=gated.generation)
         elif has_drop and stored.regression and stored.regression.generation < gated.generation:
             stored.regression = None
+        if any(each.judge for each in gated.evaluators) and (reason or not stored.regression):
+            stored.later_gate = LaterGate(
+                options=gated.options, labels_id=gated.labels_id, generation=gated.generation
+            )
 
     RUNS.of(project).update(gated.id, record)
 
@@ -96,13 +135,13 @@ def _by_name(project: Workspace, name: str, candidate_id: str | None) -> Chosen 
             break
         if run.id == candidate_id or not run.finished:
             continue
-        if unfit(run) is None:
+        if unfit(project, run) is None:
             chosen = run
             break
         first, passed = first or run, passed + 1
     if first is None:
         return Chosen(chosen) if chosen else None
-    why = f"{first.id} {unfit(first)}"
+    why = f"{first.id} {unfit(project, first)}"
     if not first.stop_reason:
         why += f"; to accept it: opengrade baseline set {name} {first.id}"
     if chosen is None:

@@ -26,6 +26,7 @@ from opengrade.gate.warnings import RunWarning
 from opengrade.projects.uploads import opened_upload
 from opengrade.runs import gold_claims
 from opengrade.runs.finalize import summarized
+from opengrade.runs.labels import LABELLED, as_judged
 from opengrade.runs.mismatches import OTHER_GOLD
 from opengrade.runs.plan import QUICK_SHARD_ITEMS, cut
 from opengrade.runs.results import ItemDetail
@@ -143,15 +144,10 @@ _entries = msgspec.json.Decoder(ExportedItem)
 
 
 def export_lines(run: Run, details: Iterable[ItemDetail]) -> Iterator[bytes]:
-    """Yields the file's lines. The judges' results hold the gold claims."""
+    """Yields the file's lines. The results are the judges' own, and hold the gold claims."""
     yield to_json({_MARKER: FORMAT, "run": run.model_dump(mode="json")}) + b"\n"
     for detail in details:
-        results = {
-            line.metric: Result(
-                line.score, line.label, line.explanation, line.metadata, line.custom
-            )
-            for line in detail.results
-        }
+        results = {line.metric: as_judged(line) for line in detail.results}
         yield to_json(ExportedItem(detail.item, results)) + b"\n"
 
 
@@ -215,6 +211,8 @@ def _entry(line: bytes, names: list[str], seen: Spill) -> ExportedItem:
     for name, result in entry.results.items():
         if not _sound(result):
             raise ValueError(f"the result of {name} is not valid")
+        if not result.custom:  # No file can say that a person set a result.
+            result.metadata.pop(LABELLED, None)
     return entry
 
 

@@ -23,6 +23,7 @@ from opengrade.gate.summary import Summary, position
 from opengrade.gate.warnings import RunWarning, retiring, unmatched_ids, warnings_of
 from opengrade.projects.experiments import EXPERIMENTS, Experiment
 from opengrade.runs.analyze import analyze, baseline_of
+from opengrade.runs.labels import LabelledShards, Labels
 from opengrade.runs.run import RUNS, Run, Status, stored_run
 from opengrade.runs.shards import Commit, Planned, Shards
 from opengrade.runs.trials import count_trials
@@ -59,10 +60,13 @@ def _close(project: Workspace, seen: Run, stop_reason: str | None) -> Run:
     return RUNS.of(project).update(seen.id, close)
 
 
-def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
-    """A copy of the run as it ends, from its shards."""
+def summarized(
+    project: Workspace, run: Run, stop_reason: str | None, labels: Labels | None = None
+) -> Run:
+    """A copy of the run as it ends, from its shards. Given `labels`, it has ended already."""
     run = run.model_copy(deep=True)
-    shards = Shards(project, run)
+    shards = LabelledShards(project, run, labels)
+    run.labels_id = shards.labels.id
     commits = shards.commits()
     summary, run.usage = Summary.empty(run.names), Usage()
     likely: Counter[Cause] = Counter()
@@ -70,7 +74,9 @@ def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
 
     def sealed(planned: Planned) -> tuple[Commit, Summary]:
         shard = planned["shard"]
-        commit = _seal(shards, shard, commits.get(shard), run.generation)
+        commit = (
+            commits[shard] if labels else _seal(shards, shard, commits.get(shard), run.generation)
+        )
         # Results for other items than were planned mean a damaged shard, and count for nothing.
         part = shards.summary(shard, commit) if commit.rows == planned["items"] else None
         return commit, part or Summary.not_run(run.names, planned["items"])
@@ -112,7 +118,7 @@ def summarized(project: Workspace, run: Run, stop_reason: str | None) -> Run:
     unscored = (stats.error_types.get(ErrorType.NOT_RUN, 0) for stats in run.metrics.values())
     run.done = run.items - max(unscored, default=run.items)
     run.status, run.finished_at = _status(run), now()
-    analysis = _analysis(project, run) if run.metrics else Analysis()
+    analysis = _analysis(project, run, shards.labels) if run.metrics else Analysis()
     run.comparison = analysis.comparison.brief() if analysis.comparison else None
     run.warnings = [each for each in run.warnings if each.code != "unknown_group_key"] + [
         RunWarning(code="unknown_group_key", message=f"no item has a value for {each.key!r}")
@@ -129,15 +135,15 @@ def _failing(part: Summary) -> Counter[tuple[str, ...]]:
     return Counter({marks: n for marks, n in rows.items() if not FAILING.isdisjoint(marks)})
 
 
-def _analysis(project: Workspace, run: Run) -> Analysis:
+def _analysis(project: Workspace, run: Run, labels: Labels) -> Analysis:
     keys, baseline = run.options.group_keys, baseline_of(project, run)
     if baseline and not (run.stop_reason and baseline.shards > STOPPED_BASELINE_SHARDS):
         try:
-            return analyze(project, run, baseline, keys)
+            return analyze(project, run, baseline, keys, labels)
         except (NotFoundError, StorageError):
             if stored_run(project, baseline.id):  # Or else it was deleted while it was being read.
                 raise
-    return analyze(project, run, None, keys)
+    return analyze(project, run, None, keys, labels)
 
 
 def _seal(shards: Shards, shard: int, commit: Commit | None, generation: int) -> Commit:

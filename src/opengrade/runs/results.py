@@ -23,6 +23,7 @@ from opengrade.gate.comparison import Cause
 from opengrade.gate.groups import GroupKey
 from opengrade.gate.summary import position
 from opengrade.runs.control import get_run
+from opengrade.runs.labels import LabelledShards
 from opengrade.runs.run import Run
 from opengrade.runs.shards import Commit, Shards
 
@@ -155,8 +156,8 @@ def list_results(
     may be empty and still have a `next`.
     """
     run = get_run(project, run_id)
-    _check_metric(run, metric)
-    shards = Shards(project, run)
+    check_metric(run, metric)
+    shards = LabelledShards(project, run)
 
     def read(shard: int, commit: Commit | None, start: int) -> Iterator[_Entries[ResultLine]]:
         if label and (summary := shards.summary(shard, commit)):
@@ -180,7 +181,7 @@ def list_items(
 ) -> Page[ItemDetail]:
     """Items as they were scored, with their results and likely causes, about 2 MB at a time."""
     run = get_run(project, run_id)
-    shards, kinds = Shards(project, run), run.cause_kinds
+    shards, kinds = LabelledShards(project, run), run.cause_kinds
 
     def read(shard: int, commit: Commit | None, start: int) -> Iterator[_Entries[ItemDetail]]:
         if failing and not getattr(shards.summary(shard, commit), "worst", None):
@@ -202,7 +203,7 @@ def get_item(project: Workspace, run_id: str, position: str) -> ItemDetail:
     """An item as it was scored, with its results."""
     run = get_run(project, run_id)
     shard, offset = place_of(position)
-    shards = Shards(project, run)
+    shards = LabelledShards(project, run)
     items = shards.items(shard, offset, offset + 1) if shard < run.shards else []
     if not items:
         raise NotFoundError(f"run {run.id} has no item at {position}")
@@ -233,7 +234,7 @@ def _lines(
     ]
 
 
-def _check_metric(run: Run, metric: str | None) -> None:
+def check_metric(run: Run, metric: str | None) -> None:
     if metric is not None and metric not in run.names:
         raise InputError(f"the run has no metric {metric!r}; it has {', '.join(run.names)}")
 
@@ -250,8 +251,8 @@ def search_items(
     project: Workspace, run: Run, wanted: ItemFilter, *, after: str | None = None, limit: int = 50
 ) -> Page[ItemRow]:
     """Lists items in the dataset's order. Of a large run, a page may be short and have a next."""
-    _check_metric(run, wanted.metric)
-    shards, kinds = Shards(project, run), run.cause_kinds
+    check_metric(run, wanted.metric)
+    shards, kinds = LabelledShards(project, run), run.cause_kinds
     column = run.names.index(wanted.metric) if wanted.metric else None
     key = GroupKey(wanted.group_by, run.names, kinds) if wanted.group_by and wanted.group else None
     words = (wanted.text or "").lower().split()

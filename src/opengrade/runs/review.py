@@ -9,15 +9,20 @@ from opengrade.gate.comparison import Analysis, GroupKeys
 from opengrade.gate.decide import check_names, decide
 from opengrade.gate.drops import regression
 from opengrade.gate.policy import Terms
+from opengrade.gate.warnings import RunWarning
 from opengrade.projects.tasks import Task, submit_task
 from opengrade.runs.analyze import analyze, baseline_of, kept
+from opengrade.runs.audits import add_corrected_rates
 from opengrade.runs.baselines import NOT_NEWEST, choose_baseline, record_regression
 from opengrade.runs.control import get_run
+from opengrade.runs.labels import Labels
+from opengrade.runs.relabelling import kept_relabelled, relabelled
 from opengrade.runs.run import Run, stored_run
 
 # Both runs together. Up to here, the work fits in a request with time to spare.
 INLINE_ITEMS = 50_000
 INLINE_SHARDS = 250
+_RELABELLED = "labels_changed"
 _NOT_RECORDED = (
     "This token only reads, so the run can still become the next baseline. "
     "Gate with a write token, or give the policy and baseline to `run`."
@@ -31,6 +36,9 @@ class ReviewRequest(Terms):
     group_by: GroupKeys = Field(default=[])
     decide_again: bool = Field(
         default=False, description="Implied by a baseline or any term. The stored gate stays."
+    )
+    follow_labels: bool = Field(
+        default=False, description="Decide again only if labels have changed since the run."
     )
 
     @property
@@ -65,8 +73,17 @@ def review_run(project: Workspace, run_id: str, request: ReviewRequest) -> Revie
         and sum(each.shards for each in both) <= INLINE_SHARDS
     )
     keys = run.options.group_keys
-    if small or not run.metrics or kept(project, run, baseline, keys):
-        return Reviewed(review=_report(project, run, baseline, note, request))
+    labels = Labels(project, run)
+    if (
+        small
+        or not run.metrics
+        or (
+            not (request.decides or request.follow_labels)
+            and kept(project, run, baseline, keys, run.labels_id)
+        )
+        or (kept(project, run, baseline, keys, labels.id) and kept_relabelled(project, run, labels))
+    ):
+        return Reviewed(review=_report(project, run, baseline, note, request, labels))
     given = {"run_id": run.id, "baseline_id": baseline and baseline.id, "keys": keys}
     return Reviewed(task=submit_task(project, "run.analyze", **given))
 
@@ -79,7 +96,8 @@ def prepare_report(
     if run is None or not run.finished:
         raise NotFoundError(f"run {run_id} has been deleted, or is being retried")
     baseline = choose_baseline(project, baseline_id).run if baseline_id else None
-    analyze(project, run, baseline, keys)
+    labels = Labels(project, run)
+    analyze(project, relabelled(project, run, labels), baseline, keys, labels)
     return Record()
 
 
@@ -110,10 +128,23 @@ def _with_request(
 
 
 def _report(
-    project: Workspace, run: Run, baseline: Run | None, note: str | None, request: ReviewRequest
+    project: Workspace,
+    run: Run,
+    baseline: Run | None,
+    note: str | None,
+    request: ReviewRequest,
+    labels: Labels,
 ) -> RunReport:
     keys = run.options.group_keys
-    analysis = analyze(project, run, baseline, keys) if run.metrics else Analysis()
+    stored, outdated = run, bool(run.metrics) and run.labels_id != labels.id
+    lost = run.options.baseline and not baseline
+    decides = request.decides or (outdated and request.follow_labels and not lost)
+    if decides:
+        run = relabelled(project, run, labels)
+    analysis = Analysis()
+    if run.metrics:
+        as_stored = outdated and not decides and kept(project, run, baseline, keys, run.labels_id)
+        analysis = as_stored or analyze(project, run, baseline, keys, labels)
     comparison, groupings = analysis.comparison, analysis.groupings
     if note and comparison:
         comparison.notes.append(note)
@@ -123,10 +154,18 @@ def _report(
                 f"no item has a value for {grouping.key!r}. Group by a key of the items' metadata, "
                 "by METRIC.KEY for a result's metadata, or by likely_cause."
             )
-    if request.decides:
-        run.gate = decide(run.scorecard, run.options, analysis)
+    if decides:
+        recorded, terms = stored.gate, run.options if request.decides else run.terms
+        run.gate = decide(run.scorecard, terms, analysis)
+        if not request.decides and recorded and recorded.verdict != run.gate.verdict:
+            message = f"Labels have changed the verdict. The recorded one is {recorded.verdict}."
+            run.warnings.append(RunWarning(code=_RELABELLED, message=message))
     else:
         comparison = comparison or run.comparison  # The baseline may have been deleted since.
+        if outdated:
+            message = f"Labels have changed since. To decide again: opengrade gate {run.id}"
+            run.warnings.append(RunWarning(code=_RELABELLED, message=message))
+    add_corrected_rates(project, run, labels)
     run.comparison = comparison.brief() if comparison else None
     is_gate = request.policy or request.decide_again
     if is_gate and baseline and baseline.id != run.id and run.trigger != "file":

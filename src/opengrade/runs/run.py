@@ -81,6 +81,14 @@ class Regression(Record):
     generation: int = Field(description="The run's, when this was found.")
 
 
+class LaterGate(Record):
+    """What a later gate held the run to, so that other labels can be held to the same."""
+
+    options: RunOptions
+    labels_id: str | None
+    generation: int
+
+
 class Run(Record):
     id: str = Field(default_factory=new_id)
     project_id: str
@@ -94,6 +102,8 @@ class Run(Record):
     regression: Regression | None = Field(
         default=None, description="Found by a later gate. A baseline's name passes over the run."
     )
+    later_gate: LaterGate | None = None
+    labels_id: str | None = Field(default=None, description="Of the labels behind its figures.")
     metrics: dict[str, MetricStats] = Field(default={})
     causes: dict[Cause, int] = Field(default={}, description="Failing items, by likely cause.")
     comparison: Comparison | None = Field(default=None, description="Without the flipped items.")

@@ -1,5 +1,7 @@
 """Opens the project that the settings name, on this machine or on a server."""
 
+from contextlib import suppress
+from getpass import getuser
 from typing import TYPE_CHECKING
 
 from opengrade.core.errors import InputError
@@ -21,6 +23,8 @@ class LocalProject(Project):
         runtime, self._wait = laptop(settings)
         project_id = pick_project(all_projects(runtime), settings.opengrade_project)
         super().__init__(runtime, project_id, trigger)
+        with suppress(KeyError, OSError):  # A container's user may have no name.
+            self.actor = getuser()
 
     def pause(self, run: Run, polls: int) -> None:
         self._wait(execution_of(run), POLL_SECONDS)

@@ -42,6 +42,7 @@ class Evaluation:
         self.usage: Usage = run.usage
         self.notes: list[str] = [*hints, *(warning.message for warning in run.warnings)]
         self.notes += [f"Not checked: {each}" for each in wording.unchecked(run)]
+        self.notes += filter(None, [wording.labelled(run)])
         self._project = project
 
     @property

@@ -51,7 +51,7 @@ def admit(
         raise ScopeError(f"the token lacks the scope {route.scope!r}")
     project = _project(runtime, caller, path, "dashboard" if is_page(route) else "api")
     if project:
-        project.may_write = caller.may("write")
+        project.may_write, project.actor = caller.may("write"), caller.name
     return Call(runtime, event, caller, project, signed_in)
 
 

@@ -24,6 +24,7 @@ def page(call: Call, template: str, /, *, status: int = 200, **context: Any) -> 
         "project": call.named and call.named.get_project(),
         "signed_in": call.signed_in,
         "may_write": call.caller.may("write"),
+        "may_label": call.caller.may("label"),
     }
     return _html(status, template, frame | context)
 

@@ -16,6 +16,7 @@ from opengrade.runs.control import Retry
 from opengrade.runs.results import ItemFilter, questions_at, search_items
 from opengrade.runs.review import RunReport
 from opengrade.runs.run import Run
+from opengrade.web.dashboard.labels import labelling_of
 from opengrade.web.dashboard.overview import recent_runs
 from opengrade.web.dashboard.responses import page, redirect
 from opengrade.web.routes import Keys, review_request
@@ -39,6 +40,7 @@ def run_page(
     if not run.finished or (working and working.status == "pending"):
         return page(call, "run.html", section="Runs", live=True, run=run, review=None)
     asked = review_request(baseline, group_by)
+    asked.follow_labels = True
     found = call.project.review_run(run.id, asked)
     if found.review is None:
         query = {"baseline": baseline, "group_by": group_by, "task": found.task and found.task.id}
@@ -83,7 +85,15 @@ def item_page(
         with suppress(NotFoundError):
             other = call.project.get_item(baseline, at)
             before = other if other.item["id"] == detail.item["id"] else None
-    return page(call, "item.html", section="Runs", run=run, detail=detail, before=before)
+    return page(
+        call,
+        "item.html",
+        section="Runs",
+        run=run,
+        detail=detail,
+        before=before,
+        labelling=labelling_of(call, run, detail),
+    )
 
 
 @route("POST", f"{RUN}/cancel", "write", prefix="")

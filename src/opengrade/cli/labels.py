@@ -1,0 +1,114 @@
+"""Commands that record what people make of a judge's verdicts."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opengrade.cli.connecting import open_project
+from opengrade.cli.options import AsJson, Encoding, RunReference, Sheet, read_options
+from opengrade.core.errors import InputError
+from opengrade.core.text import printable
+
+app = typer.Typer(no_args_is_help=True, help="List, export, import and delete labels.")
+
+Trial = Annotated[int | None, typer.Option(min=0, metavar="N", help="Which trial of the item.")]
+Turn = Annotated[int | None, typer.Option(min=1, metavar="N", help="Which turn of the item.")]
+LabelsFile = Annotated[Path, typer.Argument(metavar="FILE", help="JSONL, CSV or XLSX.")]
+
+
+def label(
+    run: RunReference,
+    item: Annotated[str, typer.Argument(metavar="ITEM", help="The item's id.")],
+    metric: Annotated[str, typer.Argument(metavar="METRIC", help="A judge of that run.")],
+    verdict: Annotated[str, typer.Argument(metavar="pass|fail")],
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Why. `judge align` reads it.")] = "",
+    trial: Trial = None,
+    turn: Turn = None,
+) -> None:
+    """Say whether a judge should pass an item. It holds until the item's content changes."""
+    from opengrade.sdk import labels
+
+    given = labels.label(run, item, metric, verdict, note=note, trial=trial, turn=turn)
+    typer.echo(printable(f"Labelled {given.item_id} as {given.label} on {given.metric}."))
+    typer.echo(f"To decide again: opengrade gate {given.run_id}")
+
+
+@app.command("list")
+def list_labels(as_json: AsJson = False) -> None:
+    """List the project's labels."""
+    from opengrade.cli import terminal
+    from opengrade.sdk import labels
+
+    found = labels.list_labels()
+    if as_json:
+        terminal.print_json(found)
+        return
+    if not found:
+        typer.echo("No labels yet. Give one with: opengrade label RUN ITEM METRIC pass|fail")
+    for each in found:
+        when = f"{each.at.astimezone():%Y-%m-%d %H:%M}"
+        cells = each.id, each.metric, each.item_id, each.label, each.by, when, each.note
+        typer.echo("\t".join(map(printable, cells)))
+
+
+@app.command()
+def export(
+    file: LabelsFile,
+    run: Annotated[
+        str | None,
+        typer.Option("--run", metavar="RUN", help="Write its results, for people to fill in."),
+    ] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Only this metric.")] = None,
+) -> None:
+    """Write the labels as a file for a repository or, with --run, as a sheet to label."""
+    from opengrade.sdk import labels
+
+    labels.export_labels(file, run=run, metric=metric)
+    typer.echo(f"Wrote {printable(str(file))}", err=True)
+
+
+@app.command("import")
+def import_labels(
+    file: LabelsFile,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Remove every label that the file lacks.")
+    ] = False,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+) -> None:
+    """Store the labels in an exported file or a filled-in sheet."""
+    from opengrade.sdk import labels
+
+    how = read_options(encoding=encoding, sheet=sheet)
+    done = labels.import_labels(file, replace=replace, read=how)
+    typer.echo(f"Labels: {done.stored:,} stored, {done.unchanged:,} unchanged.")
+    if done.outdated:
+        typer.echo(f"{done.outdated:,} were left out, as someone labelled them after the export.")
+
+
+@app.command()
+def delete(
+    which: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN ITEM METRIC | ID]", help="A result, or a label's id."),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every label of the project.")] = False,
+    trial: Trial = None,
+    turn: Turn = None,
+) -> None:
+    """Remove labels, so that the judge's verdicts stand again."""
+    from opengrade.sdk import labels
+
+    match which or [], everything:
+        case [run, item, metric], False:
+            labels.remove_label(run, item, metric, trial=trial, turn=turn)
+        case [label_id], False:
+            open_project().delete_label(label_id)
+        case [], True:
+            project = open_project()
+            for each in labels.list_labels():
+                project.delete_label(each.id)
+        case _:
+            raise InputError("name RUN ITEM METRIC, or a label's id, or pass --all")
+    typer.echo("Removed every label." if everything else "Removed the label.")

@@ -1,0 +1,165 @@
+"""People's labels, and the files and spreadsheets that carry them."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+from pydantic import ValidationError
+
+from opengrade.core.encoding import Json, text_of
+from opengrade.core.errors import InputError, explain, validating
+from opengrade.core.item import Item, row_id
+from opengrade.core.records import every
+from opengrade.datasets import ReadOptions
+from opengrade.datasets.export import write_table
+from opengrade.datasets.formats import open_rows
+from opengrade.datasets.problems import Problems
+from opengrade.evaluators.base import is_blank
+from opengrade.llm.forms import spelling
+from opengrade.project import Project
+from opengrade.report.files import save_table
+from opengrade.runs.labelling import (
+    MAX_IMPORTED,
+    ImportedLabel,
+    LabelImport,
+    LabelsImported,
+    NewLabel,
+    judge_named,
+)
+from opengrade.runs.labels import HumanLabel, as_judged, can_label, judges_in
+from opengrade.sdk.connect import connect
+from opengrade.sdk.evaluation import Evaluation
+from opengrade.sdk.selection import File
+
+_COLUMNS = ("item_id", "metric", "label", "note", "by", "at", "run_id", "id")
+_SHEET = (*_COLUMNS[:2], "question", "answer", "also_read", "judge", "why", *_COLUMNS[2:])
+_GUARDED = {f"'{sign}" for sign in "-=+@＝＋－＠"}
+
+
+def label(
+    run: str | Evaluation,
+    item_id: str,
+    metric: str,
+    label: str,
+    *,
+    note: str = "",
+    trial: int | None = None,
+    turn: int | None = None,
+) -> HumanLabel:
+    """Says whether a judge should `pass` or `fail` an item, in every run with the same content."""
+    given = {"item_id": row_id(item_id, trial, turn), "metric": metric, "label": label}
+    with validating():
+        request = NewLabel.model_validate(given | {"note": note})
+    project = connect()
+    return project.set_label(_id_of(project, run), request)
+
+
+def remove_label(
+    run: str | Evaluation,
+    item_id: str,
+    metric: str,
+    *,
+    trial: int | None = None,
+    turn: int | None = None,
+) -> None:
+    """Removes the label that holds for a result, so that the judge's verdict stands again."""
+    project = connect()
+    project.remove_label(_id_of(project, run), row_id(item_id, trial, turn), metric)
+
+
+def list_labels() -> list[HumanLabel]:
+    found = every(connect().list_labels)
+    return sorted(found, key=lambda each: (each.metric, each.item_id, each.id))
+
+
+def export_labels(
+    path: File, *, run: str | Evaluation | None = None, metric: str | None = None
+) -> None:
+    """Writes the labels, without item text, as JSONL, CSV or XLSX.
+
+    With `run` it writes every result that can be labelled, with what the judge read.
+    """
+    labels = {each.id: each.model_dump(mode="json") for each in list_labels()}
+    rows = (each for each in labels.values() if metric in (None, each["metric"]))
+    columns, table = (_SHEET, _results(run, metric, labels)) if run else (_COLUMNS, rows)
+    picked = ({name: row.get(name) for name in columns} for row in table)
+    save_table(Path(path), partial(write_table, "labels", columns, picked))
+
+
+def import_labels(
+    path: File, *, replace: bool = False, read: ReadOptions | None = None
+) -> LabelsImported:
+    """Stores the labels in an exported file. With `replace`, all others are removed."""
+    given, project = _read(Path(path), read or ReadOptions()), connect()
+    labels, total = list(given.values()), LabelsImported()
+    for start in range(0, len(labels), MAX_IMPORTED):
+        request = LabelImport(labels=labels[start : start + MAX_IMPORTED], overwrite=replace)
+        for name, count in project.import_labels(request):
+            setattr(total, name, getattr(total, name) + count)
+    for each in list(every(project.list_labels)) if replace else ():
+        if each.id not in given:
+            project.delete_label(each.id)
+    return total
+
+
+def _id_of(project: Project, run: str | Evaluation) -> str:
+    return run.id if isinstance(run, Evaluation) else project.find_run(run).id
+
+
+def _results(run: str | Evaluation, metric: str | None, labels: dict[str, Json]) -> Iterator[Json]:
+    """Yields one row for each content, however many items share it."""
+    project, seen = connect(), set[str]()
+    found = project.get_run(_id_of(project, run))
+    judges = {metric: judge_named(found, metric)} if metric else judges_in(found)
+    if not judges:
+        raise InputError(f"run {found.id} has no judge, and only a judge's results can be labelled")
+    for detail in every(project.list_items, found.id):
+        item = cast(Item, detail.item)
+        for line in detail.results:
+            content, own = judges.get(line.metric), as_judged(line)
+            if not (content and can_label(own) and (key := content.key(item))) or key in seen:
+                continue
+            seen.add(key)
+            read = (content.of(item) or {}).items()
+            more = (f"{k}: {text_of(v)}" for k, v in read if k not in ("question", "answer"))
+            yield labels.get(key, {}) | {
+                "id": key,
+                "item_id": line.item_id,
+                "metric": line.metric,
+                "run_id": found.id,
+                "question": item.get("input"),
+                "answer": item.get("actual_output"),
+                "also_read": "\n".join(more),
+                "judge": own.label,
+                "why": own.explanation,
+            }
+
+
+def _read(path: Path, options: ReadOptions) -> dict[str, ImportedLabel]:
+    """Reads the whole file before anything is stored. A row with an empty label has none."""
+    problems, found = Problems(str(path)), dict[str, ImportedLabel]()
+    columns = set[str]()
+    with open_rows(path, options, problems) as rows:
+        for number, row in rows.numbered:
+            cells = {spelling(name): value for name, value in row.items()}
+            columns |= cells.keys()
+            given = {k: text_of(cells[k]).strip() for k in _COLUMNS if not is_blank(cells.get(k))}
+            if "label" not in given or "id" not in cells:
+                if "label" in given:
+                    problems.add(number, "its id is missing; keep that column as it was exported")
+                continue
+            if not rows.typed:  # A CSV file guards text that looks like a formula.
+                given = {k: v[1:] if v[:2] in _GUARDED else v for k, v in given.items()}
+            try:
+                each = ImportedLabel.model_validate(given)
+            except ValidationError as problem:
+                problems.add(number, explain(problem))
+                continue
+            if found.setdefault(each.id, each).label != each.label:
+                problems.add(number, "an earlier row gives the same content the other label")
+    if problems.found:
+        raise problems.error()
+    if columns and "label" not in columns:
+        raise problems.error("it has no column `label`; begin with `opengrade labels export`")
+    return found
