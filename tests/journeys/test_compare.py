@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from opengrade.datasets import read_dataset
 from opengrade.runs import review as reviews
 from opengrade.runs.run import imported
 from opengrade.runs.shards import Shards
@@ -206,7 +207,12 @@ def test_a_fresh_machine_judges_against_the_files_gold_claims(judge, cli, tmp_pa
     def on(machine, *more):
         monkeypatch.setenv("OPENGRADE_HOME", str(tmp_path / machine))
         judge.requests.clear()
-        return cli("run", EXAMPLES / "support.jsonl", "--metric", "correctness", "--json", *more)
+        data = tmp_path / "answers.jsonl"
+        # Each machine has other answers, or the baseline's verdicts would be reused whole.
+        items = read_dataset(EXAMPLES / "support.jsonl")
+        changed = (each | {"actual_output": f"{each['actual_output']} {machine}"} for each in items)
+        data.write_text("\n".join(map(json.dumps, changed)))
+        return cli("run", data, "--metric", "correctness", "--json", *more)
 
     def gold():
         claims = (line["metadata"]["claims"] for line in cli("results", "latest").lines)
