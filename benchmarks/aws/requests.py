@@ -88,6 +88,11 @@ def _billed(service: str, operation: str, request: sets.Json, reply: sets.Json) 
         case "dynamodb", "GetItem" | "Query":
             size = sum(map(_size, reply.get("Items") or [reply.get("Item", {})]))
             return {"DynamoDB reads": 1, "read units": max(1, ceil(size / 4096))}
+        case "dynamodb", "BatchGetItem":
+            asked = sum(len(each["Keys"]) for each in request["RequestItems"].values())
+            items = [each for found in reply.get("Responses", {}).values() for each in found]
+            units = asked + sum(ceil(_size(item) / 4096) - 1 for item in items)
+            return {"DynamoDB reads": 1, "read units": units}
         case "dynamodb", _:
             batch = [each for writes in request.get("RequestItems", {}).values() for each in writes]
             items = [each.get("PutRequest", each).get("Item", {}) for each in batch or [request]]

@@ -37,6 +37,21 @@ def test_writes_that_a_batch_leaves_undone_are_sent_again(dynamodb, monkeypatch)
 
 
 @pytest.mark.usefixtures("no_waiting")
+def test_reads_that_a_batch_leaves_undone_are_sent_again(dynamodb, monkeypatch):
+    client, name = dynamodb
+    read, table = client.batch_get_item, DynamoTable(client, name)
+
+    def only_the_first(**request):
+        first, *rest = request["RequestItems"][name]["Keys"]
+        reply = read(RequestItems={name: {"Keys": [first]}})
+        return reply | {"UnprocessedKeys": {name: {"Keys": rest}} if rest else {}}
+
+    table.put_many(ROWS)
+    monkeypatch.setattr(client, "batch_get_item", only_the_first)
+    assert table.get_many([row[:2] for row in ROWS]) == ROWS
+
+
+@pytest.mark.usefixtures("no_waiting")
 def test_endless_throttling_is_an_error(dynamodb, monkeypatch):
     client, name = dynamodb
     monkeypatch.setattr(

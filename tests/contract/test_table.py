@@ -116,3 +116,10 @@ def test_a_key_that_cannot_be_stored_is_not_found(table, key):
     assert table.get(key, "s") is None
     assert table.page(key) == table.page("p", key) == []
     table.delete("p", [key])
+
+
+def test_get_many_passes_the_batch_size_and_leaves_out_what_is_absent(table):
+    rows = [Row(f"p{number % 3}", f"{number:03}", b"1") for number in range(130)]
+    table.put_many([*rows, Row("p0", "expired", b"1", expires_at=1)])
+    keys = [row[:2] for row in rows] * 2 + [("p0", "expired"), ("p0", "absent"), ("p0", "")]
+    assert sorted(table.get_many(keys)) == sorted(rows)

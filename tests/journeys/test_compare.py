@@ -187,7 +187,7 @@ def test_a_runs_own_export_is_no_baseline(cli, score, tmp_path):
         assert (gated.code, "the baseline is the run itself" in gated.out) == (2, True)
 
 
-def test_a_server_adopts_the_gold_claims_of_precision_alone(service, cli, write, monkeypatch):
+def test_a_server_takes_no_claims_or_verdicts_from_a_file(service, cli, write, monkeypatch):
     file = write("items.jsonl", [row | {"contexts": ["Yes."]} for row in items([1, 1])])
     baseline, given = file.with_name("main.jsonl"), ("--metric", "context_precision", "--json")
     monkeypatch.setenv("LLM_MODEL", "openai/gpt-4o-mini")
@@ -197,7 +197,7 @@ def test_a_server_adopts_the_gold_claims_of_precision_alone(service, cli, write,
     monkeypatch.setenv("OPENGRADE_URL", service.url)
     monkeypatch.setenv("OPENGRADE_TOKEN", service.token(service.project(), "read", "write"))
     ran = cli("run", file, *given, "--baseline", baseline).json
-    assert (ran["usage"]["llm_calls"], ran["comparison"]["paired"]) == (2, 2)
+    assert (ran["usage"]["llm_calls"], ran["comparison"]["paired"]) == (4, 2)
 
 
 def test_a_fresh_machine_judges_against_the_files_gold_claims(judge, cli, tmp_path, monkeypatch):

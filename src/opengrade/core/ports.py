@@ -37,6 +37,9 @@ class Row(NamedTuple):
 class Table(Protocol):
     def get(self, partition: str, sort: str) -> Row | None: ...
 
+    def get_many(self, keys: Sequence[tuple[str, str]]) -> list[Row]:
+        """Returns those that exist of these partitions and sort keys, once each, in any order."""
+
     def put(self, row: Row) -> bool:
         """Write if the stored version is `row.version - 1`, where 0 means absent.
 

@@ -21,6 +21,8 @@ from opengrade.core.ports import (
 from opengrade.core.records import Records, T, Versions
 
 DEFAULT_PROJECT = "default"
+# The ways in on the user's own machine, which alone trusts what a judge said in a file.
+LOCAL_TRIGGERS = ("cli", "sdk")
 # The version of all that is stored, so that an older program never writes to a newer store.
 FORMAT_VERSION = 1
 

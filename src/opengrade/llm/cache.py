@@ -17,6 +17,9 @@ LIFETIME_SECONDS = 30 * 24 * 3600
 _DIGITS = "0123456789abcdef"
 
 
+_Lookups = dict[tuple[str, str], asyncio.Future[Row | None]]
+
+
 def _partition(project_id: str, digit: str, gold: bool) -> str:
     return f"{'gold' if gold else 'steps'}#{project_id}#{digit}"
 
@@ -25,10 +28,29 @@ class StepCache:
     def __init__(self, table: Table, project_id: str) -> None:
         self._table = table
         self._project_id = project_id
+        self._wanted: _Lookups = {}
+        self._reading: asyncio.Task[None] | None = None
 
     async def get(self, key: str, call: StepCall) -> Reply | None:
-        partition = _partition(self._project_id, key[0], call.step.gold)
-        return _reply_in(await asyncio.to_thread(self._table.get, partition, key), call)
+        """Look-ups that come together, or while a read is under way, share the next read."""
+        place = _partition(self._project_id, key[0], call.step.gold), key
+        found = self._wanted.setdefault(place, asyncio.get_running_loop().create_future())
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read_wanted())
+        return _reply_in(await asyncio.shield(found), call)
+
+    async def _read_wanted(self) -> None:
+        while self._wanted:
+            batch, self._wanted = self._wanted, {}
+            try:
+                rows = await asyncio.to_thread(self._table.get_many, list(batch))
+            except Exception as problem:
+                for waiting in batch.values():
+                    waiting.set_exception(problem)
+                continue
+            stored = {(row.partition, row.sort): row for row in rows}
+            for place, waiting in batch.items():
+                waiting.set_result(stored.get(place))
 
     async def put(self, key: str, call: StepCall, reply: Reply) -> Reply:
         """Store the reply, and return the one that stands: a racer's, if that came first."""

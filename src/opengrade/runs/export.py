@@ -15,7 +15,7 @@ from opengrade.core.errors import InputError, explain
 from opengrade.core.identity import Id, Name, Record, Request, now
 from opengrade.core.result import ERROR, FAIL, PASS, SKIPPED, ItemResults, Result
 from opengrade.core.spill import Spill
-from opengrade.core.workspace import Workspace
+from opengrade.core.workspace import LOCAL_TRIGGERS, Workspace
 from opengrade.datasets.limits import MAX_ID_CHARS, MAX_ITEM_CHARS, too_deep
 from opengrade.datasets.problems import Problems
 from opengrade.datasets.streams import open_bytes
@@ -64,7 +64,7 @@ def store_run_file(project: Workspace, stream: BinaryIO, name: str) -> Run:
     stream.seek(0)
     records = imported(project)
     run = records.find(run_id) or _store(project, stream, name, run_id)
-    differing = gold_claims.adopt(project, run)
+    differing = gold_claims.adopt(project, run) if project.trigger in LOCAL_TRIGGERS else 0
 
     def use(stored: Run) -> None:
         stored.started_at = now()

@@ -15,7 +15,7 @@ from opengrade.core.errors import DamagedError, NotFoundError
 from opengrade.core.item import Item, split_row_id
 from opengrade.core.result import FAIL, PASS, TOLERANCE, EvaluationResult, Result
 from opengrade.core.spill import Spill
-from opengrade.core.workspace import Workspace
+from opengrade.core.workspace import LOCAL_TRIGGERS, Workspace
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.evaluators.runner import Runner
 from opengrade.evaluators.verdict import settle, without_content
@@ -24,8 +24,6 @@ from opengrade.runs.shards import Shards
 
 # Reading a larger baseline's items could outlast the planner's time on AWS.
 MAX_BASELINE_ITEMS = 100_000
-# Only the user's own machine trusts the scores in a file.
-_LOCAL_TRIGGERS = ("cli", "sdk")
 _DISPUTED = b""
 
 _canonical = msgspec.json.Encoder(order="deterministic", enc_hook=vars).encode
@@ -111,7 +109,7 @@ class BaselineVerdicts(Spill):
 
     def __enter__(self) -> Self:
         reference = self._options.baseline or ""
-        trusted = self._trigger in _LOCAL_TRIGGERS or not reference.startswith(IMPORTED)
+        trusted = self._trigger in LOCAL_TRIGGERS or not reference.startswith(IMPORTED)
         baseline = stored_run(self._project, reference) if self._wanted and trusted else None
         if baseline and baseline.finished and baseline.items <= MAX_BASELINE_ITEMS:
             with suppress(NotFoundError, DamagedError):  # The gate tells of a lost baseline.

@@ -4,7 +4,7 @@ import random
 import secrets
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Attributes = dict[str, Any]
 
-BATCH_WRITES = 25
+BATCH_READS, BATCH_WRITES = 100, 25
 BATCH_ATTEMPTS = 10
 
 # DynamoDB removes an expired item days late, so every condition and read checks the time itself.
@@ -37,6 +37,20 @@ class DynamoTable:
         key = _key(partition, sort)
         item = self._client.get_item(TableName=self._name, Key=key, ConsistentRead=True).get("Item")
         return _row(item) if item and _live(item) else None
+
+    @calling("DynamoDB")
+    def get_many(self, keys: Sequence[tuple[str, str]]) -> list[Row]:
+        wanted = [_key(*key) for key in dict.fromkeys(keys) if _storable(*key)]
+        items: list[Attributes] = []
+
+        def read(batch: list[Any]) -> list[Any]:
+            request: Any = {self._name: {"Keys": batch, "ConsistentRead": True}}
+            reply: Any = self._client.batch_get_item(RequestItems=request)
+            items.extend(reply["Responses"].get(self._name, ()))
+            return list(reply["UnprocessedKeys"].get(self._name, {}).get("Keys", ()))
+
+        _in_batches(read, wanted, BATCH_READS)
+        return [_row(item) for item in items if _live(item)]
 
     @calling("DynamoDB")
     def put(self, row: Row) -> bool:
@@ -108,16 +122,23 @@ class DynamoTable:
 
     @calling("DynamoDB")
     def _write(self, requests: list[Any]) -> None:
-        for start in range(0, len(requests), BATCH_WRITES):
-            batch: Any = {self._name: requests[start : start + BATCH_WRITES]}
-            stalls = 0
-            # A throttled batch succeeds, and hands back the writes that it left undone.
-            while left := self._client.batch_write_item(RequestItems=batch)["UnprocessedItems"]:
-                stalls = stalls + 1 if len(left[self._name]) == len(batch[self._name]) else 0
-                if stalls == BATCH_ATTEMPTS:
-                    raise AwsError("DynamoDB kept throttling a batch of writes")
-                time.sleep(random.uniform(0, min(0.05 * 2**stalls, 3)))
-                batch = left
+        def write(batch: list[Any]) -> list[Any]:
+            reply = self._client.batch_write_item(RequestItems={self._name: batch})
+            return list(reply["UnprocessedItems"].get(self._name, ()))
+
+        _in_batches(write, requests, BATCH_WRITES)
+
+
+def _in_batches(send: Callable[[list[Any]], list[Any]], requests: list[Any], size: int) -> None:
+    """A throttled batch succeeds, and `send` returns the requests that it left undone."""
+    for start in range(0, len(requests), size):
+        batch, stalls = requests[start : start + size], 0
+        while left := send(batch):
+            stalls = stalls + 1 if len(left) == len(batch) else 0
+            if stalls == BATCH_ATTEMPTS:
+                raise AwsError("DynamoDB kept throttling a batch of requests")
+            time.sleep(random.uniform(0, min(0.05 * 2**stalls, 3)))
+            batch = left
 
 
 def _storable(*keys: str) -> bool:

@@ -62,6 +62,9 @@ class SqliteTable:
             found = self._db.execute(query, (partition, sort, time.time())).fetchone()
         return Row(*found) if found else None
 
+    def get_many(self, keys: Sequence[tuple[str, str]]) -> list[Row]:
+        return [row for key in dict.fromkeys(keys) if (row := self.get(*key))]
+
     def put(self, row: Row) -> bool:
         check_limits(row)
         with self._transaction():
