@@ -35,7 +35,9 @@ def no_fall(write):
     return "--policy", write("policy.yaml", "tone: {max_drop: 0}")
 
 
-def test_a_label_overturns_a_wrong_fail_until_the_answer_changes(service, run, cli, monkeypatch):
+def test_a_label_overturns_a_wrong_fail_until_the_answer_changes(
+    service, run, cli, monkeypatch, tmp_path
+):
     service.judge.respond = by_the_word
     project = service.project()
     ci, person = service.token(project, "read", "write"), service.token(project, "read", "label")
@@ -61,8 +63,13 @@ def test_a_label_overturns_a_wrong_fail_until_the_answer_changes(service, run, c
     assert cli("labels", "delete", "--all").code == 2
 
     monkeypatch.setenv("OPENGRADE_TOKEN", person)
+    cli("labels", "export", path := tmp_path / "labels.csv")
+    assert "0 stored, 1 unchanged" in cli("labels", "import", path).out
     assert cli("labels", "delete", "second", "q1", "tone").code == 0
     assert (cli("gate", "second").code, cli("show", "second").code) == (1, 0)
+    assert "1 stored" in cli("labels", "import", path).out
+    monkeypatch.setenv("OPENGRADE_TOKEN", ci)
+    assert "lacks the scope 'label'" in cli("labels", "import", path).err
 
 
 def test_a_label_lapses_with_the_criteria_or_question_but_not_the_means(run):
@@ -83,6 +90,22 @@ def test_a_label_follows_the_documents_text_and_not_their_scores(run, judge):
     run(rows("A fact.", 1), metrics=metrics)
     opengrade.label("latest", "q0", "groundedness", "pass")
     assert [run(rows(text, 2), metrics=metrics).code for text in ("A fact.", "Another.")] == [0, 1]
+
+
+def test_a_failed_answer_does_not_get_through_as_an_accepted_skip(run, judge):
+    rows = [row | {"documents": ["A fact."]} for row in answers("It is one.", "It is two.")]
+    judge.respond = script(sentences=verdicts(S="supported"))
+    result = opengrade.evaluate(rows, metrics=["groundedness"])
+    opengrade.label(result, "q1", "groundedness", "fail")
+    assert (result.passed, result.decide_again().passed) == (True, False)
+
+    judge.respond = script(
+        sentences=lambda asked: verdicts(S="no_fact" if "two" in shown(asked) else "supported")
+    )
+    again = opengrade.evaluate(rows, metrics=["groundedness"], min_scored=0.5, no_cache=True)
+    assert not again.passed
+    opengrade.remove_label(again, "q1", "groundedness")
+    assert again.decide_again().passed
 
 
 def test_only_a_judges_verdict_can_be_labelled(run, cli, judge):

@@ -138,7 +138,9 @@ def answer_audit(project: Workspace, run_id: str, request: AuditAnswer) -> Audit
     audits.add(key, audit)
     audit = audits.update(key, answer)
     if label and turn == len(audit.answers) - 1:
-        HUMAN_LABELS.of(project).put(given.id, given)
+        earlier = HUMAN_LABELS.of(project).find(given.id)
+        if given.note or not earlier or earlier.label != label:  # Or else its note would be lost.
+            HUMAN_LABELS.of(project).put(given.id, given)
     return _state(project, run, audit)
 
 

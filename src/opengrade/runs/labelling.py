@@ -74,7 +74,11 @@ def set_label(project: Workspace, run_id: str, request: NewLabel) -> HumanLabel:
 def remove_label(project: Workspace, run_id: str, item_id: str, metric: str) -> None:
     """Remove the label that holds for this result, so that the judge's verdict stands again."""
     run = finished_run(project, run_id)
-    key = label_for(project, run, _position_of(project, run, item_id), metric, "pass").id
+    content, (shard, offset) = (
+        judge_named(run, metric),
+        place_of(_position_of(project, run, item_id)),
+    )
+    key = content.key(*Shards(project, run).items(shard, offset, offset + 1)) or ""
     if HUMAN_LABELS.of(project).find(key) is None:
         raise NotFoundError(f"{metric} has no label on the item {item_id[:100]!r}")
     HUMAN_LABELS.of(project).delete(key)

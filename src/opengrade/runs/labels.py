@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from opengrade.core.encoding import digest
 from opengrade.core.errors import InputError
 from opengrade.core.identity import Record, now
-from opengrade.core.result import FAIL, PASS, ItemResults, Result
+from opengrade.core.result import FAIL, PASS, ItemResults, Result, SkipReason
 from opengrade.core.workspace import Collection, Workspace
 from opengrade.evaluators.content import Content
 from opengrade.gate.summary import Summary
@@ -72,12 +72,15 @@ def can_label(result: Result) -> bool:
 
 def overturned(result: Result, given: HumanLabel) -> Result:
     label = given.label.upper()
-    if result.label == label or not can_label(result):
+    # A policy may accept this skip, which must not let through what a person has failed.
+    evades = label == FAIL and result.metadata.get("skip_reason") == SkipReason.NO_FACTUAL_CLAIMS
+    if result.label == label or not (can_label(result) or evades):
         return result
     judge = {"score": result.score, "label": result.label, "explanation": result.explanation}
     told = given.model_dump(mode="json", include={"id", "by", "at", "note"}) | {"judge": judge}
     said = f"labelled {given.label} by {given.by}" + f": {given.note[:500]}" * bool(given.note)
-    explanation = f"{said} (the judge said {result.label}, {result.score:.2f})"
+    score = "" if result.score is None else f", {result.score:.2f}"
+    explanation = f"{said} (the judge said {result.label}{score})"
     return Result(float(label == PASS), label, explanation, result.metadata | {LABELLED: told})
 
 

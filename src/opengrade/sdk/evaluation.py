@@ -82,6 +82,11 @@ class Evaluation:
         request = ReviewRequest(baseline=reference, group_by=cast(list[str], group_by))
         return self._project.report(self.run.id, request)
 
+    def decide_again(self) -> "Evaluation":
+        """Returns the run under the current labels. Its stored verdict stays."""
+        review = self._project.report(self.run.id, ReviewRequest(decide_again=True))
+        return Evaluation(self._project, review.run, [])
+
     def report(self, path: File, form: Format = "html") -> None:
         """Write the report as `html`, `markdown` or `junit`."""
         write(Path(path), render(self._project, self.review(), form))
