@@ -354,3 +354,13 @@ def test_align_finds_nothing_in_random_labels_and_keeps_its_limit(labelled, cli,
     cli("judge", "clear-cache")
     judge.respond = lambda _: Reply("no", 401)
     assert "align stopped" in cli("judge", "align", "tone").err
+
+
+def test_the_sdks_judge_can_be_steered(judge):
+    example = {"output": "It is 9 euros.", "verdict": "fail"}
+    steering = {"instructions": RULE, "examples": [example], "metadata_keys": ["rubric"]}
+    rows = [answers("fine")[0] | {"metadata": {"rubric": "Be brief.", "team": "Payments"}}]
+    opengrade.evaluate(rows, metrics=[opengrade.LlmJudge("tone", "It is polite.", **steering)])
+    asked = prompt_of(judge.requests[-1])
+    assert all(text in asked for text in (RULE, "9 euros", "Be brief."))
+    assert "Payments" not in asked

@@ -24,13 +24,22 @@ class LlmJudge:
         *,
         fields: Sequence[Readable] = ("input", "output"),
         levels: Sequence[str] | Mapping[int, str] | None = None,
+        metadata_keys: Sequence[str] = (),
+        instructions: str | None = None,
+        examples: Sequence[Mapping[str, object]] = (),
         threshold: float | None = None,
         model: str | None = None,
         temperature: float | None = None,
         live: bool = False,
     ) -> None:
         given = {"criteria": criteria, "fields": fields, "model": model, "temperature": temperature}
-        judge = build(CustomJudge.kind, given | ({"levels": levels} if levels else {}))
+        more = {
+            "levels": levels,
+            "instructions": instructions,
+            "examples": examples,
+            "metadata_keys": metadata_keys,
+        }
+        judge = build(CustomJudge.kind, given | {name: each for name, each in more.items() if each})
         assert isinstance(judge, CustomJudge)
         config = judge.model_dump(mode="json")
         self.name = name
