@@ -79,6 +79,9 @@ OPERATIONS = {
         Route("GET", f"{PROJECT}/metrics-sets", Project.list_metrics_sets, "read"),
         Route("GET", f"{PROJECT}/metrics-sets/<set_id>", Project.get_metrics_set, "read"),
         Route("PUT", f"{PROJECT}/metrics-sets/<set_id>", Project.update_metrics_set, "write"),
+        Route(
+            "DELETE", f"{PROJECT}/metrics-sets/<set_id>", Project.delete_metrics_set, "write", 204
+        ),
         Route("GET", f"{PROJECT}/default-metrics-set", Project.get_default_metrics_set, "read"),
         Route("PUT", f"{PROJECT}/default-metrics-set", Project.choose_default_metrics_set, "write"),
         Route(
@@ -100,9 +103,23 @@ OPERATIONS = {
             202,
             task="import.dataset",
         ),
+        Route(
+            "POST",
+            f"{PROJECT}/upload-previews",
+            Project.preview_upload,
+            "write",
+            202,
+            task="import.preview",
+        ),
         Route("GET", f"{PROJECT}/datasets", Project.list_datasets, "read"),
         Route("GET", f"{PROJECT}/datasets/<dataset_id>", Project.get_dataset, "read"),
         Route("GET", f"{PROJECT}/datasets/<dataset_id>/items", Project.list_dataset_items, "read"),
+        Route(
+            "GET",
+            f"{PROJECT}/datasets/<dataset_id>/versions",
+            Project.list_dataset_versions,
+            "read",
+        ),
         Route("DELETE", f"{PROJECT}/datasets/<dataset_id>", Project.delete_dataset, "write", 202),
     ],
     "experiments": [
@@ -145,6 +162,7 @@ OPERATIONS = {
         Route("POST", f"{RUN}/answers", Project.add_answers, "write"),
         Route("GET", f"{RUN}/results", Project.list_results, "read"),
         Route("GET", f"{RUN}/items", Project.list_items, "read"),
+        Route("POST", f"{RUN}/search", Project.search_items, "read"),
         Route("GET", f"{RUN}/items/<position>", Project.get_item, "read"),
     ],
     "reviews": [

@@ -12,7 +12,7 @@ from opengrade.projects.datasets import DATASETS, dataset_blob
 from opengrade.projects.directory import project_records
 from opengrade.projects.experiments import EXPERIMENTS, output_batches, outputs_blob
 from opengrade.projects.idempotency import IDEMPOTENCY_KEYS
-from opengrade.projects.metrics_sets import EVALUATORS, METRICS_SETS
+from opengrade.projects.metrics_sets import EVALUATORS, METRICS_SETS, get_default_metrics_set
 from opengrade.projects.targets import TARGETS
 from opengrade.projects.tasks import TASKS
 from opengrade.projects.tokens import TOKENS
@@ -127,6 +127,23 @@ def delete_dataset(project: Workspace, dataset_id: str, cascade: bool = False) -
         EXPERIMENTS.of(project).delete(each.id)
     project.blobs.delete(f"{project.root}/datasets/{dataset_id}")
     DATASETS.of(project).delete(dataset_id)
+
+
+def delete_metrics_set(project: Workspace, set_id: str) -> None:
+    """Delete every version of a set that later runs do not need. Past runs keep their metrics."""
+    METRICS_SETS.of(project).get(set_id)
+    if get_default_metrics_set(project).id == set_id:
+        raise ConflictError("this is the default set; make another the default first")
+    if Traces(project).settings().metrics_set_id == set_id:
+        raise ConflictError("live scoring uses this set; choose another for it first")
+    scheduled = {each.experiment_id for each in list_schedules(project).items}
+    for each in EXPERIMENTS.of(project).all():
+        last = RUNS.of(project).find(each.last_run_id or "") if each.id in scheduled else None
+        if each.metrics_set_id == set_id or (last and last.metrics_set_id == set_id):
+            raise ConflictError(
+                f"the experiment {each.name!r} is pinned to this set, or scheduled with it"
+            )
+    METRICS_SETS.of(project).delete(set_id)
 
 
 def delete_project(project: Workspace) -> None:

@@ -14,6 +14,7 @@ JOBS = {
     "delete.experiment": "deletion:purge_experiment",
     "delete.experiments": "deletion:purge_experiments",
     "delete.unused": "deletion:purge_unused",
+    "delete.upload": "projects.uploads:expire_upload",
     "delete.project": "deletion:purge_project",
     "cache.clear": "llm.cache:purge_cache",
     "trigger.upload": "triggers.delivery:score_upload",
@@ -25,9 +26,11 @@ TASK_JOBS = {
     "import.dataset": "projects.uploads:import_dataset",
     "import.outputs": "projects.uploads:import_outputs",
     "import.run_outputs": "runs.rescoring:copy_outputs",
+    "import.preview": "runs.preview:preview_upload",
     "import.traces": "live.datasets:create_trace_dataset",
     "judge.estimate": "runs.preview:estimate",
     "judge.import_run": "runs.export:import_run",
+    "run.index": "runs.search:prepare_search",
     "run.analyze": "runs.review:prepare_report",
 }
 

@@ -33,6 +33,7 @@ from opengrade.runs import (
     preview,
     results,
     review,
+    search,
     start,
 )
 from opengrade.runs.review import ReviewRequest, RunReport
@@ -69,6 +70,7 @@ class Project(start.RunStarter):
     list_metrics_sets = metrics_sets.list_metrics_sets
     get_metrics_set = metrics_sets.get_metrics_set
     update_metrics_set = metrics_sets.update_metrics_set
+    delete_metrics_set = deletion.delete_metrics_set
     get_default_metrics_set = metrics_sets.get_default_metrics_set
     choose_default_metrics_set = metrics_sets.choose_default_metrics_set
     ensure_default_metrics_set = metrics_sets.ensure_default_metrics_set
@@ -77,8 +79,10 @@ class Project(start.RunStarter):
     create_dataset = datasets.create_dataset
     create_upload = uploads.create_upload
     import_dataset = uploads.import_dataset
+    preview_upload = preview.preview_upload
     list_datasets = datasets.list_datasets
     get_dataset = datasets.get_dataset
+    list_dataset_versions = datasets.list_dataset_versions
     list_dataset_items = datasets.list_dataset_items
     delete_dataset = deletion.delete_dataset
 
@@ -100,6 +104,7 @@ class Project(start.RunStarter):
     add_answers = answering.add_answers
     list_results = results.list_results
     list_items = results.list_items
+    search_items = search.search_items
     get_item = results.get_item
 
     review_run = review.review_run

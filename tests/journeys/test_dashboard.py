@@ -129,14 +129,13 @@ def test_a_large_comparison_waits_on_a_task(served, monkeypatch):
 )
 def test_the_item_list_filters_and_pages(served, monkeypatch, query, expected):
     monkeypatch.setattr("opengrade.runs.plan.QUICK_SHARD_ITEMS", 25)
-    monkeypatch.setattr("opengrade.runs.results.PAGE_SHARDS", 3)
     client = visitor(served, served.admin_token)
     rows = items([0, 1] * 60, third=[n % 3 for n in range(120)])
     path, found = f"{start(served, client, served.project(), rows)}/items?{query}", []
     while path:
         text = client.get(path).text
         found += map(int, re.findall(r"<small>q(\d+)", text))
-        more = re.search(r'href="([^"]+)">More items', text)
+        more = re.search(r'href="([^"]+)">Next', text)
         path = more and more[1].replace("&amp;", "&")
     assert found == list(expected)
 

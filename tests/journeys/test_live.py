@@ -446,7 +446,7 @@ def test_additions_at_the_same_time_are_all_kept(served):
     assert max(each["items"] for each in made) == 6
     again = served.ok("POST", paths[0], {"name": "bad", "expected_output": "Right."})
     items = served.ok("GET", f"{traffic.path}/datasets/{again['id']}/items")["items"]
-    assert [each.get("expected_output") for each in items] == [None] * 5 + ["Right."]
+    assert sorted(each.get("expected_output", "") for each in items) == [""] * 5 + ["Right."]
 
 
 def test_the_dashboard_shows_scores_and_adds_a_trace_to_a_dataset(judge, home):
@@ -464,7 +464,7 @@ def test_the_dashboard_shows_scores_and_adds_a_trace_to_a_dataset(judge, home):
         assert ("&lt;script&gt;x" in page, page.count('class="card trend"')) == (True, 2)
         assert "Nothing matches" in browser.get(listing, params={"label": "FAIL"}).text
         added = browser.post(f"{listing}/{TRACE}", data={"name": "regressions"}).text
-        assert "Added to regressions, which has 1 item" in added
+        assert "regressions</a>, which has 1 item" in added
         assert DOCUMENT in added
 
 

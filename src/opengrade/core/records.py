@@ -143,6 +143,11 @@ class Versions(Generic[T]):
         firsts = self._firsts.page(after=after, limit=limit)
         return [self.find(first.__dict__["id"]) or first for first in firsts]
 
+    def history(self, key: str, *, before: int | None = None, limit: int) -> list[T]:
+        """Returns its versions, newest first."""
+        after = f"{key}#{before:09}" if before else None
+        return self._versions.page(f"{key}#", after=after, limit=limit, reverse=True)
+
     def all(self) -> Iterator[T]:
         return (self.find(first.__dict__["id"]) or first for first in self._firsts.all())
 

@@ -153,3 +153,8 @@ def error(
     """The evaluator or its model failed, which says nothing about the item's quality."""
     details = {"error_type": str(error_type), **(metadata or {}), **more}
     return EvaluationResult(None, ERROR, explanation, details)
+
+
+def has_label(labels: set[str], wanted: str) -> bool:
+    """Tells whether an item's results count as `wanted`. It passes only if nothing went wrong."""
+    return wanted in labels and not (wanted == PASS and labels & {FAIL, ERROR})

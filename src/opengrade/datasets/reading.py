@@ -37,12 +37,17 @@ class Reading(Generic[T]):
     ) -> None:
         self.name = name
         self.mapping: dict[str, str] = {}
-        self.columns: list[str] = []
+        self._mapper: Mapper | None = None
         self.fields: set[str] = set()
         self.unread: dict[str, str] = {}
         self.hints: list[str] = []
         self._outputs = outputs
         self._items = self._read(opener, options)
+
+    @property
+    def columns(self) -> list[str]:
+        """Returns those seen so far, which a file that is refused has too."""
+        return list(self._mapper.columns) if self._mapper else []
 
     def __iter__(self) -> Iterator[T]:
         return cast(Iterator[T], self._items)
@@ -51,7 +56,7 @@ class Reading(Generic[T]):
         problems = Problems(self.name)
         count, some_lack_question = 0, False
         with opener(problems) as rows, Ids() as ids:
-            mapper = Mapper(options, problems, typed=rows.typed)
+            mapper = self._mapper = Mapper(options, problems, typed=rows.typed)
             for number, row in (
                 (n, each) for n, given in rows.numbered for each in squad_rows(given)
             ):
@@ -74,7 +79,7 @@ class Reading(Generic[T]):
         if problems.found or late:
             raise problems.error(*late)
         self.mapping, self.fields, self.unread = mapper.mapping, mapper.fields, mapper.unread
-        self.columns, self.hints = list(mapper.columns), rows.hints + mapper.hints
+        self.hints = rows.hints + mapper.hints
 
     def _identify(self, item: Json, number: int, ids: Ids, problems: Problems) -> bool:
         given, trial = item["id"], item.get("trial")

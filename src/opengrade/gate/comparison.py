@@ -54,6 +54,15 @@ class Change(StrEnum):
     TOO_FEW = "too_few"
 
 
+class Move(StrEnum):
+    """How one item's score changed. As a filter, the first two include the last two."""
+
+    WORSE = "worse"
+    BETTER = "better"
+    NEWLY_FAILING = "newly_failing"
+    NEWLY_PASSING = "newly_passing"
+
+
 class Moments(Record):
     """All that the statistics need of some differences."""
 

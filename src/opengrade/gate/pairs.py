@@ -7,11 +7,12 @@ It needs only sums, and draws no random numbers.
 """
 
 import heapq
+from collections.abc import Callable
 from math import sqrt
 
 from opengrade.core.result import TOLERANCE, SkipReason
 from opengrade.gate.columns import ERRORED, EXCUSED_SKIP, NO_ANSWER, PASSED, SKIP, Value
-from opengrade.gate.comparison import Cases, Change, Difference, Flip, Moments, Unknown
+from opengrade.gate.comparison import Cases, Change, Difference, Flip, Moments, Move, Unknown
 from opengrade.gate.student import chance_below, quantile
 from opengrade.gate.trials import Average
 
@@ -94,6 +95,8 @@ class Pairs:
 
     def __init__(self, listed: int = 0) -> None:
         self._listed = listed
+        # It is told of each item that moved.
+        self.watch: Callable[[Place, Move], None] | None = None
         self._paired, self._edited, self._certain = _Sums(), _Sums(), _Sums()
         self._errors, self._skips, self._dataset = _Unknown(), _Unknown(), _Unknown()
         self._failing: list[_Listed] = []
@@ -134,17 +137,23 @@ class Pairs:
         if -TOLERANCE <= change <= TOLERANCE:
             return
         if change > 0:
+            move = Move.BETTER
             self._better += 1
             if new == PASSED != old:
+                move = Move.NEWLY_PASSING
                 self._newly_passing += 1
                 self._list(self._passing, place, before, after)
         else:
             self._worse += 1
             if old == PASSED != new:
+                move = Move.NEWLY_FAILING
                 self._newly_failing += 1
                 self._list(self._failing, place, before, after)
             else:
+                move = Move.WORSE
                 self._list(self._fell, place, before, after)
+        if self.watch and place:
+            self.watch(place, move)
 
     def add_averages(
         self, old: Average, new: Average, place: Place | None, edited: bool = False

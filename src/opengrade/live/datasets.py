@@ -2,20 +2,21 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
-from typing import cast
+from typing import Final, cast
 
-from opengrade.core.encoding import Json, digest
+from opengrade.core.encoding import Json, digest, from_json, to_json
 from opengrade.core.errors import InputError
 from opengrade.core.identity import now
 from opengrade.core.item import Item
 from opengrade.core.result import FAIL
+from opengrade.core.spill import Spill
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
-from opengrade.datasets import read_records
+from opengrade.datasets import Reading, read_records
 from opengrade.evaluators.base import is_blank
 from opengrade.live.items import traced_item
 from opengrade.live.spans import by_trace
@@ -32,6 +33,8 @@ from opengrade.projects.datasets import (
     store_dataset,
     write_version,
 )
+
+_REFERENCE: Final = "expected_output"
 
 
 def why_unfit(item: Item, incomplete: str | None) -> str | None:
@@ -74,7 +77,10 @@ def read_traces(path: Path) -> tuple[list[Json], Counter[str]]:
 
 
 def create_trace_dataset(project: Workspace, request: TraceSelection) -> DatasetVersion:
-    """Make a dataset of recent traces. The task's result is the dataset version."""
+    """Make a dataset of recent traces. The task's result is the dataset version.
+
+    If the dataset exists, its items that have a reference stay in it.
+    """
     return store_traces(project, request, temporary=False)
 
 
@@ -99,37 +105,66 @@ def store_traces(project: Workspace, request: TraceSelection, *, temporary: bool
     def load(entry: IndexEntry) -> Json | None:
         return cast(Json | None, traces.detail(entry.trace.id, entry.detail))
 
-    details = ahead(load, sorted(chosen, key=lambda entry: entry.key))
-    items = (detail["item"] for detail in details if detail)
-    rows = (record_of(item) for item in items if not why_unfit(item, None))
-    return store_dataset(
-        project, request.name, read_records(rows, name="traces"), temporary=temporary
-    )
+    def read() -> Reading[Item]:
+        details = ahead(load, sorted(chosen, key=lambda entry: entry.key))
+        items = (detail["item"] for detail in details if detail)
+        rows = (record_of(item) for item in items if not why_unfit(item, None))
+        return read_records(rows, name="traces")
+
+    if temporary:
+        return store_dataset(project, request.name, read(), temporary=True)
+    return _merge(project, request.name, read, keeps=lambda item: _REFERENCE in item)
 
 
 def add_trace_to_dataset(project: Workspace, trace_id: str, request: Addition) -> DatasetVersion:
-    """Add a trace to a dataset, as a new version of it. It replaces its earlier copy."""
+    """Add a trace to a dataset, as a new version of it. An earlier copy keeps its reference."""
     trace = get_trace(project, trace_id)
     recorded = cast(Item, trace.item)
     if why := why_unfit(recorded, trace.note if trace.status == "incomplete" else None):
         raise InputError(f"this trace cannot be an item: {why}")
     reference = {"expected_output": request.expected_output} if request.expected_output else {}
-    read = read_records([record_of(recorded) | reference], name="the trace")
-    (item,) = read
-    own, dataset_id = source_of(read), dataset_id_of(project, request.name)
-    blobs = []
+    row = record_of(recorded) | reference
+    return _merge(project, request.name, lambda: read_records([row], name="the trace"), keeps=bool)
+
+
+def _merge(
+    project: Workspace, name: str, read: Callable[[], Reading[Item]], keeps: Callable[[Item], bool]
+) -> DatasetVersion:
+    """Stores the traces as a version, with the earlier items that it `keeps`.
+
+    A trace that comes without a reference has that of its earlier copy.
+    """
+    dataset_id, blobs = dataset_id_of(project, name), []
 
     def extended(latest: DatasetVersion | None) -> DatasetVersion:
         """Called again if another version got in first, so that neither addition is lost."""
-        earlier: Iterator[Item] = dataset_items(project, latest) if latest else iter(())
-        source = latest.source if latest else own
-        items = chain((each for each in earlier if each["id"] != item["id"]), [item])
-        both = Source(fields=sorted({*source.fields, *own.fields}), columns=source.columns)
-        mine = write_version(project, request.name, items, lambda: both)
+        reading = read()
+        with Spill() as fresh:
+            fresh.update((item["id"], to_json(item)) for item in reading)
+            own = source_of(reading)
+            if latest:
+                fields = sorted({*latest.source.fields, *own.fields})
+                own = Source(fields=fields, columns=latest.source.columns)
+            earlier = filter(keeps, dataset_items(project, latest) if latest else ())
+            mine = write_version(project, name, _merged(earlier, fresh), lambda: own)
         blobs.append(mine.blob_id)
-        return latest if latest and latest.sha256 == mine.sha256 else mine
+        return latest if latest and latest.sha256 == mine.sha256 and not latest.temporary else mine
 
     stored = DATASETS.of(project).add(dataset_id, extended)
     for blob_id in set(blobs) - {stored.blob_id}:
         project.blobs.delete(dataset_blob(project, dataset_id, blob_id))
     return stored
+
+
+def _merged(earlier: Iterable[Item], fresh: Spill) -> Iterator[Item]:
+    placed = set()
+    for item in earlier:
+        if (found := fresh.get(item["id"])) is None:
+            yield item
+            continue
+        placed.add(item["id"])
+        copy = from_json(found)
+        if _REFERENCE in item:
+            copy.setdefault(_REFERENCE, item[_REFERENCE])
+        yield item if copy == item else copy
+    yield from (from_json(body) for key, body in fresh.items() if key not in placed)

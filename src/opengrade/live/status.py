@@ -10,7 +10,7 @@ from pydantic import Field
 
 from opengrade.core.errors import ErrorType, NotFoundError
 from opengrade.core.records import After, Limit
-from opengrade.core.result import Label
+from opengrade.core.result import Label, has_label
 from opengrade.core.workspace import Workspace
 from opengrade.gate.warnings import RunWarning, unsuitable
 from opengrade.live import ingest
@@ -48,10 +48,16 @@ def get_live(project: Workspace) -> LiveStatus:
     """The settings of live scoring, its metrics, and today's judge calls."""
     traces = Traces(project)
     settings, calls = traces.settings(), traces.calls_today()
-    panel = Panel.of(project, project_entries(project, settings))
+    entries = project_entries(project, settings)
+    panel = Panel.of(project, entries)
     judges = [metric.judge for metric in panel.metrics if metric.judge]
     found = {
-        "Every metric needs gold, which live traffic lacks.": not (panel.metrics or panel.broken),
+        "No trace is scored: live scoring takes the built-in judges of the default metrics set, "
+        "which has none. Choose a set in the live settings.": not (
+            entries or settings.metrics_set_id
+        ),
+        "Every metric needs gold, which live traffic lacks.": entries
+        and not (panel.metrics or panel.broken),
         "Judges are skipped, as the server has no LLM_MODEL.": any(not j.model for j in judges),
         "Judges are skipped, as no text is captured.": judges
         and not project.runtime.capture_content,
@@ -70,9 +76,8 @@ def get_live(project: Workspace) -> LiveStatus:
 
 
 def trace_matches(trace: Trace, metric: str | None, label: str | None) -> bool:
-    return not (metric or label) or any(
-        metric in (None, name) and label in (None, mark.label) for name, mark in trace.marks.items()
-    )
+    labels = {mark.label for name, mark in trace.marks.items() if metric in (None, name)}
+    return has_label(labels, label) if label else bool(labels or not metric)
 
 
 def list_traces(

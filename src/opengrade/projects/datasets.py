@@ -143,6 +143,15 @@ def list_datasets(
     return page_of(DATASETS.of(project).page(after=after, limit=limit), limit)
 
 
+def list_dataset_versions(
+    project: Workspace, dataset_id: str, after: Version = None, limit: Limit = 100
+) -> Page[DatasetVersion]:
+    """Newest first."""
+    known = get_dataset(project, dataset_id).id
+    found = DATASETS.of(project).history(known, before=after and int(after), limit=limit)
+    return Page(items=found, next=str(found[-1].version) if len(found) == limit else None)
+
+
 def list_dataset_items(
     project: Workspace,
     dataset_id: str,

@@ -1,10 +1,12 @@
 """The list of a host's projects."""
 
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from pydantic import Field
 
-from opengrade.core.errors import InputError
+from opengrade.core.errors import ConflictError, InputError
 from opengrade.core.identity import Name, Record, Request, new_id, now
 from opengrade.core.ports import Table
 from opengrade.core.records import Records
@@ -39,11 +41,20 @@ def pick_project(known: list[ProjectRecord], wanted: str) -> str:
 
 
 def create_project(
-    runtime: Runtime, name: str, *, idempotency_key: str | None = None
+    runtime: Runtime, name: str, *, unique_name: bool = False, idempotency_key: str | None = None
 ) -> ProjectRecord:
     new_id = claim(runtime.project(DEFAULT_PROJECT), idempotency_key, "project", name)
+    if unique_name:
+        check_name_is_free(name, new_id, all_projects(runtime), "project")
     project_records(runtime.table).add(new_id, ProjectRecord(id=new_id, name=name))
     return project_record(runtime, new_id)
+
+
+def check_name_is_free(name: str, own_id: str, records: Iterable[Any], noun: str) -> None:
+    """A record may keep a name that it already shares."""
+    holders = [each.id for each in records if each.name.casefold() == name.casefold()]
+    if holders and own_id not in holders:
+        raise ConflictError(f"there is already a {noun} called {name!r}; choose another name")
 
 
 def project_record(runtime: Runtime, project_id: str) -> ProjectRecord:

@@ -52,3 +52,9 @@ def fulfil(project: Workspace, key: str | None, purpose: str) -> None:
     """Note that the thing was made, so that a repeat can tell that it has since been deleted."""
     if key:
         IDEMPOTENCY_KEYS.of(project).assign(digest([purpose, key]), made=True)
+
+
+def made_by(project: Workspace, key: str | None, purpose: str) -> str | None:
+    """Returns the id of what this key has made, whatever the request was."""
+    first = IDEMPOTENCY_KEYS.of(project).find(digest([purpose, key])) if key else None
+    return first.id if first and first.made else None

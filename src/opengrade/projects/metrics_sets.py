@@ -1,6 +1,7 @@
 """A project's evaluators and metrics sets."""
 
 from datetime import datetime
+from typing import Annotated
 
 from pydantic import Field
 
@@ -20,10 +21,13 @@ from opengrade.evaluators.metrics import (
     seed_entries,
 )
 from opengrade.evaluators.registry import BUILT_IN
-from opengrade.projects.directory import ProjectRecord, project_records
+from opengrade.projects.directory import ProjectRecord, check_name_is_free, project_records
+from opengrade.projects.idempotency import claim
 
 SEEDED_SET = "default"
 _SHARED = "kind-"
+
+UniqueName = Annotated[bool, Field(description="Refuse a name that another set has.")]
 
 
 class NewMetricsSet(Request):
@@ -84,13 +88,22 @@ def update_evaluator(
     return EVALUATORS.of(project).add(evaluator_id, make)
 
 
-def create_metrics_set(project: Workspace, request: NewMetricsSet) -> MetricsSet:
-    return _save_set(project, new_id(), request)
+def create_metrics_set(
+    project: Workspace,
+    request: NewMetricsSet,
+    unique_name: UniqueName = False,
+    *,
+    idempotency_key: str | None = None,
+) -> MetricsSet:
+    set_id = claim(project, idempotency_key, "metrics set", request.model_dump(mode="json"))
+    return METRICS_SETS.of(project).find(set_id) or _save_set(project, set_id, request, unique_name)
 
 
-def update_metrics_set(project: Workspace, set_id: str, request: NewMetricsSet) -> MetricsSet:
+def update_metrics_set(
+    project: Workspace, set_id: str, request: NewMetricsSet, unique_name: UniqueName = False
+) -> MetricsSet:
     """Add a version of a set, unless nothing changed."""
-    return _save_set(project, get_metrics_set(project, set_id).id, request)
+    return _save_set(project, get_metrics_set(project, set_id).id, request, unique_name)
 
 
 def get_metrics_set(project: Workspace, set_id: str, version: Version = None) -> MetricsSet:
@@ -104,7 +117,11 @@ def list_metrics_sets(
     return page_of(METRICS_SETS.of(project).page(after=after, limit=limit), limit)
 
 
-def _save_set(project: Workspace, set_id: str, request: NewMetricsSet) -> MetricsSet:
+def _save_set(
+    project: Workspace, set_id: str, request: NewMetricsSet, unique_name: bool
+) -> MetricsSet:
+    if unique_name:
+        check_name_is_free(request.name, set_id, METRICS_SETS.of(project).all(), "metrics set")
     if not resolve(request.metrics, project.runtime.judge, EVALUATORS.of(project).get):
         raise InputError("metrics: at least one must be enabled")
     entries = [_linked(project, entry) for entry in request.metrics]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, validate_call
 
-from opengrade.core.encoding import Json, to_json
+from opengrade.core.encoding import Json, digest, to_json
 from opengrade.core.errors import InputError, OpengradeError, StorageError
 from opengrade.core.identity import Record, new_id
 from opengrade.core.workspace import Collection, Workspace
@@ -51,6 +51,13 @@ def submit_task(
     if not TASKS.of(project).get(task.id).attempts:
         project.submit(name, task_id=task.id, arguments=arguments)
     return TASKS.of(project).get(task.id)
+
+
+def ongoing_task(project: Workspace, name: str, purpose: str, /, **arguments: Any) -> Task:
+    """Submits a task, unless an earlier request has. It suits a caller that asks until done."""
+    key = digest([purpose, arguments])
+    known = TASKS.of(project).find(claim(project, key, name, arguments))
+    return known or submit_task(project, name, key, **arguments)
 
 
 def perform_task(

@@ -1,7 +1,8 @@
 """Files that are too large for a request: they go to the blob store, and are read from there."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from pydantic import Field
@@ -13,6 +14,12 @@ from opengrade.core.workspace import Workspace
 from opengrade.datasets import ReadOptions, read_dataset, read_outputs
 from opengrade.projects.datasets import TEMPORARY_MEANS, DatasetVersion, Source, store_dataset
 from opengrade.projects.experiments import OutputBatch, store_outputs
+
+# Up to this size, a file can be read within a request.
+SMALL_BYTES = 4_500_000
+KEEP_SECONDS = 4 * 3600
+# The longest that SQS delays a message.
+_DELAY_SECONDS = 900
 
 
 class Upload(Presigned):
@@ -31,6 +38,7 @@ class Import(Request):
 class DatasetImport(Import):
     name: Name
     temporary: bool = Field(default=False, description=TEMPORARY_MEANS)
+    keep: bool = Field(default=False, description="Leave the upload for another import.")
 
 
 def create_upload(project: Workspace) -> Upload:
@@ -43,7 +51,7 @@ def create_upload(project: Workspace) -> Upload:
 
 def import_dataset(project: Workspace, request: DatasetImport) -> DatasetVersion:
     """Read an upload as a dataset. The task's result is the dataset version."""
-    with opened_upload(project, request.upload_id) as stream:
+    with opened_upload(project, request.upload_id, keep=request.keep) as stream:
         reading = read_dataset(stream, request.options, name=request.file_name)
         return store_dataset(
             project, request.name, reading, request.source, temporary=request.temporary
@@ -68,22 +76,54 @@ def remove_uploads(project: Workspace) -> None:
     project.blobs.delete(f"uploads/{project.id}")
 
 
+def store_upload(project: Workspace, content: bytes) -> str:
+    upload_id = new_id()
+    project.blobs.put(_key(project, upload_id), [content])
+    return upload_id
+
+
+def is_small(project: Workspace, upload_id: str) -> bool:
+    with _stream(project, upload_id) as stream:
+        return len(stream.read(SMALL_BYTES + 1)) <= SMALL_BYTES
+
+
+def remove_upload(project: Workspace, upload_id: str) -> None:
+    project.blobs.delete(_key(project, upload_id))
+
+
+def expire_upload(project: Workspace, *, upload_id: str, at: float) -> None:
+    """The job that removes an upload which was kept, and perhaps never used."""
+    if time.time() >= at:
+        remove_upload(project, upload_id)
+        return
+    with suppress(NotFoundError), _stream(project, upload_id):
+        project.submit("delete.upload", _DELAY_SECONDS, upload_id=upload_id, at=at)
+
+
 @contextmanager
-def opened_upload(project: Workspace, upload_id: str) -> Iterator[BinaryIO]:
-    """The upload is removed once it has been read or refused, but kept for another attempt."""
-    key = _key(project, upload_id)
-    try:
-        stream = project.blobs.get(key)
-    except NotFoundError:
-        raise NotFoundError(f"nothing was uploaded as {upload_id}, or it has been read") from None
+def opened_upload(project: Workspace, upload_id: str, *, keep: bool = False) -> Iterator[BinaryIO]:
+    """The upload is removed once it has been read or refused or, with `keep`, hours later."""
+    stream = _stream(project, upload_id)
+    if keep:
+        expire_upload(project, upload_id=upload_id, at=time.time() + KEEP_SECONDS)
     try:
         with stream:
             yield stream
     except OpengradeError as problem:
-        if not isinstance(problem, StorageError):
-            project.blobs.delete(key)
+        if not (keep or isinstance(problem, StorageError)):  # That job is delivered again.
+            remove_upload(project, upload_id)
         raise
-    project.blobs.delete(key)
+    if not keep:
+        remove_upload(project, upload_id)
+
+
+def _stream(project: Workspace, upload_id: str) -> BinaryIO:
+    try:
+        return project.blobs.get(_key(project, upload_id))
+    except NotFoundError:
+        raise NotFoundError(
+            f"nothing was uploaded as {upload_id}, or it has been read; send the file again"
+        ) from None
 
 
 def _key(project: Workspace, upload_id: str) -> str:

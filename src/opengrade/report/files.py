@@ -4,7 +4,7 @@ import gzip
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO, Literal
@@ -106,10 +106,12 @@ def _before(project: Project, review: RunReport) -> dict[str, ItemDetail]:
     if review.comparison is None or review.baseline is None:
         return {}
     found = review.comparison.metrics.values()
-    flips = [flip for each in found for flip in each.failing]
-    flips.sort(key=lambda flip: flip.after - flip.before)
-    flips += [flip for each in found for flip in (*each.fell, *each.passing)]
-    places = {flip.position: flip.baseline_position for flip in flips}
+    # Metrics take turns, so that one with many falls leaves the others their share.
+    lists = [[*each.failing, *each.fell, *each.passing] for each in found]
+    flips = filter(None, chain.from_iterable(zip_longest(*lists)))
+    places: dict[str, str] = {}
+    for flip in flips:
+        places.setdefault(flip.position, flip.baseline_position)
     wanted = islice(places.items(), BASELINE_ANSWERS)
     return {here: project.get_item(review.baseline.id, there) for here, there in wanted}
 

@@ -31,6 +31,8 @@ class Claim(NamedTuple):
     quote: str
     reasoning: str
     sources: list[str]
+    # Where it begins in the answer, if it is one of its sentences.
+    start: int | None
 
 
 class Outcome(NamedTuple):
@@ -49,6 +51,8 @@ class Passage(NamedTuple):
 
 class View(NamedTuple):
     item: Json
+    # Stretches of the answer, each with the claim that faults it, if one does.
+    answer: list[tuple[str, Claim | None]]
     timeline: list[Event]
     goal: str
     outcomes: list[Outcome]
@@ -77,6 +81,7 @@ def of(detail: ItemDetail) -> View:
     shown = ("documents", "history", "tool_calls", INTERIM, SCRIPTED, "expected_tools", "goal")
     return View(
         item=item,
+        answer=_marked(_text(item, "actual_output"), outcomes),
         timeline=timeline,
         goal=_text(metadata, "goal"),
         outcomes=outcomes,
@@ -97,6 +102,7 @@ def _outcome(line: ResultLine, metadata: Json) -> Outcome:
             quote=_text(each, "quote"),
             reasoning=_text(each, "reasoning"),
             sources=list(map(text_of, _listed(each.get("doc_ids")))),
+            start=each["start"] if type(each.get("start")) is int else None,
         )
         for each in listed
     ]
@@ -104,6 +110,22 @@ def _outcome(line: ResultLine, metadata: Json) -> Outcome:
         k: v for k, v in metadata.items() if v is not None and not (claims and k == "claims")
     }
     return Outcome(line, claims, details)
+
+
+def _marked(answer: str, outcomes: list[Outcome]) -> list[tuple[str, Claim | None]]:
+    """A sentence is marked only where the answer, as it is shown, has its very words."""
+    faults = {
+        answer.find(claim.text, max(claim.start, 0)): claim
+        for each in reversed(outcomes)
+        for claim in each.claims
+        if claim.start is not None and claim.text and claim.tone not in ("pass", "quiet")
+    }
+    parts, end = list[tuple[str, Claim | None]](), 0
+    for start, claim in sorted(faults.items()):
+        if start >= end:
+            parts += [(answer[end:start], None), (claim.text, claim)]
+            end = start + len(claim.text)
+    return [*parts, (answer[end:], None)]
 
 
 def _passage(rank: int, document: Any, quotes: set[str], expected: set[str]) -> Passage:

@@ -2,7 +2,8 @@
 
 import hashlib
 from base64 import b64encode
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from importlib.resources import files
@@ -14,13 +15,17 @@ from markupsafe import Markup
 
 from opengrade.core.encoding import text_of
 from opengrade.core.text import clipped, visible
-from opengrade.gate.columns import LABEL_OF
 from opengrade.report import item_view, wording
 from opengrade.report.charts import reach, span
+from opengrade.report.form_words import in_form_words
 from opengrade.runs.results import shown_question
 from opengrade.shipped import __version__
 
 _FILTERS = ("counted", "figure", "interval", "percent", "remarks", "signed", "spent")
+_ASSETS = {
+    "style.css": ("style.css", "labelling.css"),
+    "script.js": ("script.js", "forms.js", "labelling.js"),
+}
 
 
 @dataclass(frozen=True)
@@ -28,18 +33,33 @@ class Links:
     """Where a run's items are: on pages below `base`, or without one, in this very file."""
 
     base: str | None = None
-    baseline: str | None = None
+    # Every link keeps the `baseline` and the `slices` that were chosen.
+    view: Mapping[str, object] = field(default_factory=dict)
+    # A link to an item keeps the list's filters too, for the way back.
+    filters: Mapping[str, object] = field(default_factory=dict)
+    # The positions that a file holds.
+    held: Container[str] | None = None
+
+    def has(self, position: str) -> bool:
+        return self.held is None or position in self.held
+
+    def run(self) -> str:
+        query = _query({"baseline": self.view.get("baseline"), "group_by": self.view.get("slices")})
+        return f"{self.base}?{query}".removesuffix("?")
 
     def item(self, position: str, baseline_position: str | None = None) -> str:
         if self.base is None:
             return f"#item={position}"
-        paired = self.baseline and baseline_position
-        query = urlencode({"baseline": self.baseline, "at": baseline_position}) if paired else ""
-        return f"{self.base}/items/{position}{'?' * bool(query)}{query}"
+        query = _query({**self.view, **self.filters, "at": baseline_position})
+        return f"{self.base}/items/{position}?{query}".removesuffix("?")
 
     def listing(self, **wanted: object) -> str:
-        query = urlencode({key: value for key, value in wanted.items() if value})
+        query = _query({**self.view, **wanted})
         return f"#items&{query}" if self.base is None else f"{self.base}/items?{query}"
+
+
+def _query(values: Mapping[str, object]) -> str:
+    return urlencode({key: value for key, value in values.items() if value})
 
 
 def render(template: str, /, **context: Any) -> str:
@@ -47,12 +67,12 @@ def render(template: str, /, **context: Any) -> str:
 
 
 @cache
-def content_policy() -> str:
+def content_policy(sends_to: str = "") -> str:
     """Our own style and script, by their hashes, and nothing from any other host."""
     style, script = (_hash(_asset(name)) for name in ("style.css", "script.js"))
     return (
         f"default-src 'none'; style-src {style}; script-src {script}; img-src data:; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'"
+        f"connect-src 'self'{' ' * bool(sends_to)}{sends_to}; form-action 'self'; base-uri 'none'"
     )
 
 
@@ -79,7 +99,7 @@ def environment() -> Environment:
         "reach_of": reach,
         "span_of": span,
         "item_view": item_view,
-        "label_of": LABEL_OF,
+        "in_form_words": in_form_words,
         "version": __version__,
         "content_policy": content_policy(),
         "style": Markup(_asset("style.css")),
@@ -100,9 +120,10 @@ def _moment(when: datetime) -> Markup:
 
 
 def _asset(name: str) -> str:
-    """Returns the style or the script, followed by its part for labelling."""
-    parts = name, f"labelling.{name.rpartition('.')[2]}"
-    return "".join((files(__package__) / "templates" / each).read_text("utf-8") for each in parts)
+    """Returns the style or the script, which is put together from its parts."""
+    return "".join(
+        (files(__package__) / "templates" / each).read_text("utf-8") for each in _ASSETS[name]
+    )
 
 
 def _hash(text: str) -> str:

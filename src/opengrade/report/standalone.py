@@ -14,7 +14,7 @@ from opengrade.core.encoding import to_json
 from opengrade.gate.columns import ScoreColumns
 from opengrade.gate.groups import GroupKey
 from opengrade.report.pages import Links, environment, render
-from opengrade.runs.results import ItemDetail, ItemRow, searched_text, shown_question
+from opengrade.runs.results import ItemDetail, ItemRow, searched_text
 from opengrade.runs.review import RunReport
 
 CHUNK_ITEMS = 100
@@ -33,11 +33,11 @@ def standalone(
         rows = [detail.row for detail in batch]
         cells = ScoreColumns.of(run.names, rows).rows()
         for detail, results, (_, marks, values) in zip(batch, rows, cells, strict=True):
-            row = ItemRow(detail.position, detail.item, marks, values, detail.cause)
-            questions[row.position] = shown_question(detail.item)
+            row = ItemRow.of(run, detail.position, detail.item, marks, values)
+            questions[row.position] = row.question
             groups = [key.values(marks, detail.item, results) for key in keys]
             labels = "".join(line.label[0] for line in detail.results)
-            shown = str(macros.row(row, run.names, links))
+            shown = str(macros.row(row, links))
             index.append(
                 [row.position, labels, row.cause, groups, searched_text(detail.item), shown]
             )
@@ -51,7 +51,7 @@ def standalone(
     yield render(
         "report.html",
         review=review,
-        links=links,
+        links=Links(held=questions),
         questions=questions,
         held=len(index),
         index=_packed(listing),

@@ -4,9 +4,10 @@ Memory holds a few shards and the running sums; the baseline's scores wait on di
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -17,9 +18,9 @@ from opengrade.core.spill import Spill
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.gate.columns import EXCUSED_SKIP, result_of
-from opengrade.gate.comparison import OTHER_GROUPS, Analysis, Comparison, Group, Grouping
+from opengrade.gate.comparison import OTHER_GROUPS, Analysis, Comparison, Group, Grouping, Move
 from opengrade.gate.groups import GroupKey
-from opengrade.gate.pairs import Pairs
+from opengrade.gate.pairs import Pairs, Place
 from opengrade.gate.summary import MetricStats, Tally, position
 from opengrade.gate.trials import TrialTally, average
 from opengrade.runs.cuts import rank
@@ -72,6 +73,20 @@ def analyze(
     return analysis
 
 
+class Watcher(NamedTuple):
+    # It is given a row's position in each run.
+    paired: Callable[[str, str], None]
+    # It is given the metric's number in the candidate.
+    moved: Callable[[int, Place, Move], None]
+
+
+def watch_pairs(
+    project: Workspace, run: Run, baseline: Run, labels: Labels, watcher: Watcher
+) -> None:
+    """Pairs the items as an analysis does, and tells of each."""
+    _Pass(project, run, baseline, (), labels, watcher).analysis()
+
+
 def _blob(
     project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str], labels_id: str | None
 ) -> str:
@@ -110,6 +125,7 @@ class _Pass:
         baseline: Run | None,
         keys: Sequence[str],
         labels: Labels,
+        watcher: Watcher | None = None,
     ) -> None:
         self._run, self._baseline, self._keys = run, baseline, keys
         self._shards = {
@@ -120,6 +136,9 @@ class _Pass:
         self._columns = [(theirs.index(name), run.names.index(name)) for name in self._shared]
         metrics, shared = len(run.names), len(self._shared)
         self._whole = _Slice(0, shared, MAX_FLIPS // max(shared, 1))
+        self._watcher = watcher
+        for pairs, (_, here) in zip(self._whole.pairs, self._columns, strict=True):
+            pairs.watch = partial(watcher.moved, here) if watcher else None
         self._groups = [defaultdict[str, _Slice](lambda: _Slice(metrics, shared)) for _ in keys]
         self._most = min(MAX_GROUPS, MAX_GROUP_CELLS // max(metrics * len(keys), 1))
         self._overflowed: set[int] = set()
@@ -208,6 +227,8 @@ class _Pass:
                 part.count(new)
         parts.append(self._whole)
         place = (new.item_id, new.position, old.position) if old and new else None
+        if self._watcher and place:
+            self._watcher.paired(*place[1:])
         changed = bool(old and new and old.asked != new.asked and edited(old.asked, new.asked))
         self._count(bool(old), bool(new), changed)
         for number, (there, here) in enumerate(self._columns):
@@ -224,6 +245,10 @@ class _Pass:
                 parts[part] = None
                 if new:
                     part.count(row)
+        if self._watcher and old:
+            partners = {row.item_id: row.position for row in old}
+            for row in new:
+                self._watcher.paired(row.position, partners.get(row.item_id, old[-1].position))
         before, after = cells_of(old), cells_of(new)
         for part in parts if new else ():
             for tally, cells in zip(part.trials, after, strict=True):

@@ -89,7 +89,10 @@ def current(project: Workspace, run: Run) -> Run:
     execution = execution_of(run)
     alive = project.runtime.launcher.alive(execution)
     if alive or (alive is None and now() < run.started_at + LAUNCH_GRACE):
-        return run.model_copy(update={"done": Shards(project, run).progress()})
+        done, answered = Shards(project, run).progress()
+        return run.model_copy(
+            update={"done": done, "answered": answered if run.options.asks else None}
+        )
     run = mark_stopped(project, run, "interrupted")
     if run.finished:
         return run

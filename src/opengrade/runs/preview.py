@@ -3,24 +3,28 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import cast
 
 from pydantic import Field
 
 from opengrade.core.encoding import Json, from_json, text_of
 from opengrade.core.errors import InputError
-from opengrade.core.identity import Record, new_id
+from opengrade.core.identity import Id, Record, new_id
 from opengrade.core.item import Item
 from opengrade.core.ports import JudgeDefaults
 from opengrade.core.result import SKIPPED, Result
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Workspace
+from opengrade.datasets import read_dataset
 from opengrade.evaluators.loop import ItemLoop, Work
-from opengrade.evaluators.metrics import MetricEntry, resolve, seed_entries
+from opengrade.evaluators.metrics import MetricEntry, ResolvedMetric, resolve, seed_entries
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.session import JudgeSession
+from opengrade.projects.datasets import Source, source_of
 from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.projects.outputs import ExperimentItems, with_output
+from opengrade.projects.uploads import Import, opened_upload
 from opengrade.runs.baselines import choose_baseline
 from opengrade.runs.reuse import BaselineVerdicts
 from opengrade.runs.rows import planned_rows
@@ -87,9 +91,52 @@ def _imagined(item: Json) -> Item:
     return cast(Item, with_output(item, output))
 
 
+class UploadPreviewRequest(Import):
+    metrics_set_id: Id | None = Field(default=None, description="Default: the project's.")
+
+
+class Applicable(Record):
+    name: str
+    items: int = Field(description="How many the metric would score.")
+    lacking: str = Field(description="What the others lack.")
+
+
+class UploadPreview(Record):
+    """How a file is read."""
+
+    source: Source
+    items: int = 0
+    hints: list[str] = Field(default=[])
+    metrics: list[Applicable] = Field(default=[])
+    problem: str | None = Field(default=None, description="Why it cannot be read as asked.")
+
+
+def preview_upload(project: Workspace, request: UploadPreviewRequest) -> UploadPreview:
+    """Tell how an upload is read and which metrics apply. It is kept for an import."""
+    chosen = select_metrics(project, None, PackRequest(metrics_set_id=request.metrics_set_id))
+    numbers = count()
+    with opened_upload(project, request.upload_id, keep=True) as stream:
+        reading = read_dataset(stream, request.options, name=request.file_name)
+        try:
+            found = _applicable(
+                (item for item, _ in zip(reading, numbers, strict=False)), chosen.metrics
+            )
+        except InputError as problem:
+            return UploadPreview(source=source_of(reading), problem=str(problem))
+    return UploadPreview(
+        source=source_of(reading),
+        items=next(numbers),
+        hints=reading.hints,
+        metrics=[Applicable(name=name, items=items, lacking=why) for name, items, why in found],
+    )
+
+
 def applicable(items: Iterable[Item], entries: list[MetricEntry]) -> list[tuple[str, int, str]]:
     """Returns each metric's name, how many items it would score, and what the others lack."""
-    metrics = resolve(entries or seed_entries(), JudgeDefaults())
+    return _applicable(items, resolve(entries or seed_entries(), JudgeDefaults()))
+
+
+def _applicable(items: Iterable[Item], metrics: list[ResolvedMetric]) -> list[tuple[str, int, str]]:
     runner = Runner(metrics)
     lacking: dict[str, Counter[str]] = {metric.name: Counter() for metric in metrics}
     total = 0

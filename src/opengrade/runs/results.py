@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
-from itertools import chain, groupby, islice, repeat
+from itertools import chain, groupby
 from math import ceil, inf
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field
 
@@ -13,14 +12,13 @@ from opengrade.core.encoding import Json, text_of, to_json
 from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import Record
 from opengrade.core.records import PAGE_BYTES, After, Page
-from opengrade.core.result import ERROR, FAIL, PASS, ItemResults, Label, Result
+from opengrade.core.result import ItemResults, Label, Result
 from opengrade.core.text import clipped
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.gate.causes import cause_of
 from opengrade.gate.columns import FAILING, LABEL_OF, ScoreColumns, Value
-from opengrade.gate.comparison import Cause
-from opengrade.gate.groups import GroupKey
+from opengrade.gate.comparison import Cause, Move
 from opengrade.gate.summary import position
 from opengrade.runs.control import get_run
 from opengrade.runs.labels import LabelledShards
@@ -34,6 +32,7 @@ SEARCHED_CHARS = 2000
 PAGE_SHARDS = 100
 
 _SHARD_END = 99999
+_STRETCH_ITEMS = 100
 
 V = TypeVar("V")
 # What a page may hold of one item: its position, its entries, and their size in bytes.
@@ -73,23 +72,40 @@ class ItemDetail(Record):
         return ItemResults(self.item["id"], {line.metric: line for line in self.results})
 
 
-class ItemFilter(Record):
-    metric: str | None = None
-    label: Label | None = None
-    cause: Cause | None = None
-    text: str | None = None
-    group_by: str | None = None
-    group: str | None = None
-
-
-class ItemRow(NamedTuple):
-    """An item in a list. `marks` and `values` follow the run's metrics; see `gate.columns`."""
+class ItemRow(Record):
+    """An item in a list."""
 
     position: str
-    item: Mapping[str, Any]
-    marks: tuple[str, ...]
-    values: tuple[Value, ...]
+    id: str
+    question: str
+    labels: dict[str, str] = Field(description="By metric.")
+    scores: dict[str, float] = Field(description="Of the metrics that have one.")
     cause: Cause | None
+    baseline_position: str | None = None
+    moves: dict[str, Move] = Field(default={}, description="Of the metrics that moved.")
+
+    @classmethod
+    def of(
+        cls,
+        run: Run,
+        place: str,
+        item: Mapping[str, Any],
+        marks: tuple[str, ...],
+        values: tuple[Value, ...],
+    ) -> Self:
+        names = run.names
+        return cls(
+            position=place,
+            id=item["id"],
+            question=shown_question(item),
+            labels={name: LABEL_OF[mark] for name, mark in zip(names, marks, strict=True)},
+            scores={
+                name: each
+                for name, each in zip(names, values, strict=True)
+                if not isinstance(each, str)
+            },
+            cause=cause_of(run.cause_kinds, marks),
+        )
 
 
 def shown_question(item: Mapping[str, Any]) -> str:
@@ -115,8 +131,6 @@ def _page(
     after: str | None,
     read: Callable[[int, Commit | None, int], Iterable[_Entries[V]]],
     limit: float = inf,
-    *,
-    read_ahead: bool = False,
 ) -> Page[V]:
     """Fills a page with whole items. `read` takes a shard, its commit and the first offset."""
     first, last_seen = place_of(after) if after else (0, -1)
@@ -126,18 +140,15 @@ def _page(
         commit = shards.commit_of(shard)
         if commit is None and not run.finished:
             return ()
-        entries = read(shard, commit, last_seen + 1 if shard == first else 0)
-        return list(islice(entries, int(limit) + 1)) if read_ahead else entries
+        return read(shard, commit, last_seen + 1 if shard == first else 0)
 
     found, size, last = list[V](), 0, None
-    parts = ahead(entries_of, numbers) if read_ahead else (entries_of(n) for n in numbers)
-    with closing(parts):
-        for place, entries, length in chain.from_iterable(parts):
-            size += length
-            if found and (len(found) >= limit or size > PAGE_BYTES):
-                return Page.model_construct(items=found, next=last)
-            found += entries
-            last = place
+    for place, entries, length in chain.from_iterable(map(entries_of, numbers)):
+        size += length
+        if found and (len(found) >= limit or size > PAGE_BYTES):
+            return Page.model_construct(items=found, next=last)
+        found += entries
+        last = place
     beyond = position(numbers.stop - 1, _SHARD_END) if numbers.stop < run.shards else None
     return Page.model_construct(items=found, next=beyond)
 
@@ -247,49 +258,19 @@ def place_of(text: str) -> tuple[int, int]:
     return int(parts[1]), int(parts[2])
 
 
-def search_items(
-    project: Workspace, run: Run, wanted: ItemFilter, *, after: str | None = None, limit: int = 50
-) -> Page[ItemRow]:
-    """Lists items in the dataset's order. Of a large run, a page may be short and have a next."""
-    check_metric(run, wanted.metric)
-    shards, kinds = LabelledShards(project, run), run.cause_kinds
-    column = run.names.index(wanted.metric) if wanted.metric else None
-    key = GroupKey(wanted.group_by, run.names, kinds) if wanted.group_by and wanted.group else None
-    words = (wanted.text or "").lower().split()
-
-    def admits(marks: tuple[str, ...]) -> bool:
-        labels = {LABEL_OF[mark] for mark in (marks if column is None else marks[column])}
-        if labels & {FAIL, ERROR}:  # An item passes only if nothing went wrong.
-            labels.discard(PASS)
-        return wanted.label in (None, *labels) and wanted.cause in (None, cause_of(kinds, marks))
-
-    def read(shard: int, commit: Commit | None, start: int) -> Iterator[_Entries[ItemRow]]:
-        cells = list(shards.columns(shard, commit).rows())[start:]
-        admitted = set(filter(admits, {marks for _, marks, _ in cells}))
-        if not admitted:
-            return
-        rows = shards.results(shard, commit, start) if key and key.reads_results else repeat(None)
-        parts = zip(cells, shards.items(shard, start), rows, strict=False)
-        for offset, ((_, marks, values), item, row) in enumerate(parts, start):
-            if (
-                marks in admitted
-                and (not key or wanted.group in key.values(marks, item, row))
-                and (not words or all(map(searched_text(item).__contains__, words)))
-            ):
-                place = position(shard, offset)
-                yield place, [ItemRow(place, item, marks, values, cause_of(kinds, marks))], 0
-
-    return _page(shards, run, after, read, limit, read_ahead=True)
+def stretches(places: Iterable[tuple[int, int]]) -> list[tuple[int, list[int]]]:
+    """Gathers shards and offsets, which come in order, into those that are read together."""
+    near = groupby(places, lambda place: (place[0], place[1] // _STRETCH_ITEMS))
+    return [(shard, [offset for _, offset in group]) for (shard, _), group in near]
 
 
 def questions_at(project: Workspace, run: Run, positions: Iterable[str]) -> dict[str, str]:
     """Returns the questions at these positions, as far as one request can read."""
-    places = sorted(set(map(place_of, positions)))
-    wanted = [(shard, [o for _, o in group]) for shard, group in groupby(places, lambda p: p[0])]
 
     def read(part: tuple[int, list[int]]) -> dict[str, str]:
         shard, offsets = part
         items = Shards(project, run).items(shard, offsets[0], offsets[-1] + 1)
         return {position(shard, o): shown_question(items[o - offsets[0]]) for o in offsets}
 
-    return {k: v for found in ahead(read, wanted[:PAGE_SHARDS]) for k, v in found.items()}
+    wanted = stretches(sorted(set(map(place_of, positions))))[:PAGE_SHARDS]
+    return {k: v for found in ahead(read, wanted) for k, v in found.items()}

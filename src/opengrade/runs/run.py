@@ -97,6 +97,9 @@ class Run(Record):
     distinct_items: int | None = Field(default=None, description="If there are trials or turns.")
     trials: int = Field(default=1, description="Of each item.")
     done: int = Field(default=0, description="Items finished so far.")
+    answered: int | None = Field(
+        default=None, description="While it asks an application: answers so far."
+    )
     failed_items: int | None = Field(default=None, description="Those that failed any metric.")
     gate: Gate | None = None
     regression: Regression | None = Field(

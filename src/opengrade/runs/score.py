@@ -56,6 +56,15 @@ def check_unchanged(run: Run, defaults: JudgeDefaults) -> None:
     """One mean must never mix the scores of two models, prompts or configs."""
     for metric in run.evaluators:
         if not still_resolves(metric, defaults):
+            if (
+                metric.judge
+                and metric.judge.model
+                and not (defaults.model or metric.config.get("model"))
+            ):
+                raise ConflictError(
+                    f"{metric.name} was judged by {metric.judge.model}, and no judge model is set "
+                    "here; set LLM_MODEL to that model, and retry"
+                )
             raise ConflictError(
                 f"the judge model, prompt or definition of {metric.name} has changed since this "
                 "run began; start a new run"
@@ -68,6 +77,7 @@ class _Work:
     rows: list[ItemResults]
     usage: Usage = field(default_factory=Usage)
     done: int = 0
+    answered: int = 0
 
     def advance(self) -> None:
         self.done += 1
@@ -135,7 +145,7 @@ class Scorer:
             return True
         summary = self._shards.summary(shard, before)
         if summary and not summary.errored:
-            self._shards.report_progress(shard, summary.items)
+            self._shards.report_progress(shard, summary.items, summary.items)
             return True
 
         work = self._load(shard, before)
@@ -144,8 +154,9 @@ class Scorer:
         reported = None
         try:
             while (await asyncio.wait([filling], timeout=POLL_SECONDS))[1]:
-                if reported != work.done:
-                    self._shards.report_progress(shard, reported := work.done)
+                if reported != (progress := (work.done, work.answered)):
+                    self._shards.report_progress(shard, *progress)
+                    reported = progress
                 if self._stage and time.monotonic() > self._deadline:
                     self._stage.closing = True
                 if time.monotonic() > self._deadline + self._grace or not self.wanted():
@@ -174,6 +185,7 @@ class Scorer:
             return await self._loop.score(each, work.advance, work.spend)
 
         def arrive(outputs: dict[int, Json]) -> None:
+            work.answered += len(outputs)
             each = (
                 to_score(cast(Item, with_output(dict(work.items[n]), output)), work.rows[n])
                 for n, output in outputs.items()
@@ -228,6 +240,6 @@ class Scorer:
             return True
         winner = self._shards.offer(shard, commit, closed=run.finished)
         if winner is commit:
-            self._shards.report_progress(shard, work.done)
+            self._shards.report_progress(shard, work.done, work.answered)
             return not commit.unfinished or not wanted(run, self._execution)
         return winner is None or not winner.unfinished

@@ -203,13 +203,16 @@ class Shards:
             return summary.sheet()
         return ScoreColumns.of(self._run.names, list(self.results(shard, commit)))
 
-    def report_progress(self, shard: int, done: int) -> None:
+    def report_progress(self, shard: int, done: int, answered: int) -> None:
         sort = f"{self._run.generation}#{shard}"
-        self._table.put_many([Row(f"{self._partition}#progress", sort, to_json({"done": done}))])
+        body = to_json({"done": done, "answered": answered})
+        self._table.put_many([Row(f"{self._partition}#progress", sort, body)])
 
-    def progress(self) -> int:
+    def progress(self) -> tuple[int, int]:
+        """Returns how many items are scored, and how many have their answers."""
         rows = scan(self._table, f"{self._partition}#progress", f"{self._run.generation}#")
-        return sum(from_json(row.body)["done"] for row in rows)
+        parts = [from_json(row.body) for row in rows]
+        return sum(each["done"] for each in parts), sum(each.get("answered", 0) for each in parts)
 
     def purge(self) -> None:
         for suffix in ("commits", "progress", *range(self._run.shards)):

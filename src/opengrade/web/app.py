@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
@@ -13,14 +14,17 @@ from pydantic import BaseModel
 
 from opengrade.api import API, Route
 from opengrade.core.encoding import Json, clean_text, to_json
-from opengrade.core.errors import InputError
+from opengrade.core.errors import InputError, OpengradeError
 from opengrade.core.workspace import Runtime
+from opengrade.project import Project
+from opengrade.projects.directory import all_projects
 from opengrade.web.access import admit
 from opengrade.web.dashboard.responses import problem_page
 from opengrade.web.otlp import as_status, export_traces
 from opengrade.web.routing import (
     MAX_RESPONSE_BYTES,
     ROUTES,
+    Call,
     answer,
     error_response,
     is_page,
@@ -53,14 +57,28 @@ def _resolver() -> APIGatewayHttpResolver:
     resolver = APIGatewayHttpResolver(debug=False)
     for route in ROUTES:
         resolver.route(route.prefix + route.path, route.method)(_endpoint(resolver, route))
-    resolver.not_found(lambda _: _not_found(resolver.current_event))
+    resolver.not_found(lambda _: _not_found(resolver))
     return resolver
 
 
-def _not_found(event: APIGatewayProxyEventV2) -> Response[str]:
+def _not_found(resolver: APIGatewayHttpResolver) -> Response[str]:
+    event = resolver.current_event
     error = error_response(404, "not_found", "there is no such route")
     browsing = "text/html" in (event.headers.get("accept") or "") and not event.path.startswith(API)
-    return problem_page(event, error) if browsing else error
+    return problem_page(event, error, _visitor(resolver, {})) if browsing else error
+
+
+def _visitor(resolver: APIGatewayHttpResolver, path: dict[str, str]) -> Call | None:
+    """Finds who is looking at an error page, and the project whose navigation it should have."""
+    runtime, open_access = resolver.context["runtime"], resolver.context["open_access"]
+    home = next(each for each in ROUTES if is_page(each) and each.path == "/")
+    for named in (path, {}):
+        with suppress(OpengradeError):
+            call = admit(runtime, resolver.current_event, home, named, open_access=open_access)
+            if call.named is None and len(known := all_projects(runtime)) == 1:
+                call.named = Project(runtime, known[0].id)
+            return call
+    return None
 
 
 def _endpoint(resolver: APIGatewayHttpResolver, route: Route) -> Callable[..., Response[Any]]:
@@ -75,7 +93,9 @@ def _endpoint(resolver: APIGatewayHttpResolver, route: Route) -> Callable[..., R
             error = response_to(problem)
             if route.function is export_traces:
                 return as_status(resolver.current_event, error)
-            return problem_page(resolver.current_event, error) if is_page(route) else error
+            if is_page(route):
+                return problem_page(resolver.current_event, error, _visitor(resolver, path))
+            return error
 
     return endpoint
 

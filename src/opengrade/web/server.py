@@ -10,9 +10,12 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
+
 from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError
 from opengrade.core.ports import MAX_UPLOAD_BYTES
+from opengrade.web.dashboard.responses import problem_page
 from opengrade.web.routing import error_response, response_to
 
 # What fits Lambda's 6 MB event once it is base64-encoded, so both hosts take the same requests.
@@ -48,6 +51,10 @@ def wsgi_app(
         body = environ["wsgi.input"].read(MAX_REQUEST_BYTES + 1)
         if len(body) > MAX_REQUEST_BYTES:
             why = f"a request holds at most {MAX_REQUEST_BYTES:,} bytes; send a file as an upload"
+            if "text/html" in environ.get("HTTP_ACCEPT", ""):
+                why = "a form holds a file of up to 4 MB. With JavaScript on, it takes larger ones"
+                event = APIGatewayProxyEventV2(_event(environ, b""))
+                return _plain(problem_page(event, error_response(413, "too_large", why)))
             return _plain(error_response(413, "too_large", why))
         return handler(_event(environ, body))
 

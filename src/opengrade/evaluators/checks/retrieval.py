@@ -42,6 +42,8 @@ class Ranking(Check[Ranked]):
             why = f"no retrieved document has {self.id_field!r}"
             return skip(why, reason=SkipReason.MISSING_DOCUMENTS)
         summary = f"{len(ranks)} of {len(expected)} expected documents in the top {k}"
+        if ranks:
+            summary += f"; the first is at rank {ranks[0]}"
         details = {"k": k, "ranks": ranks, "missed": [each for each in expected if each not in top]}
         return EvaluationResult(self.measure(ranks, len(expected)), None, summary, details)
 

@@ -6,19 +6,40 @@ function showLocalTimes() {
   for (const time of document.querySelectorAll("time")) {
     time.textContent = format.format(new Date(time.dateTime));
   }
+  const brief = { day: "numeric", month: "short", hour: "numeric", minute: "2-digit" };
+  for (const each of document.querySelectorAll("[data-time]")) {
+    const when = new Date(each.dataset.time).toLocaleString(undefined, brief);
+    each.textContent = [each.dataset.text, when].filter(Boolean).join(", ");
+  }
+}
+
+// Gives null if the server does not answer, or fails.
+async function pageAt(url, options) {
+  try {
+    const response = await fetch(url, options);
+    if (response.status < 500) return new DOMParser().parseFromString(await response.text(), "text/html");
+  } catch {}
+  return null;
 }
 
 // The dashboard: a part marked `data-live` is fetched again until the server drops the mark.
 async function follow() {
   const part = document.querySelector("[data-live]");
   if (!part) return;
-  await new Promise((resume) => setTimeout(resume, 1500));
-  const response = document.hidden ? null : await fetch(location.href).catch(() => null);
-  if (response && response.status < 500) {
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  await new Promise((resume) => setTimeout(resume, 1000));
+  if (document.hidden) return follow();
+  const page = await pageAt(location.href, { signal: AbortSignal.timeout(30000) });
+  byId("unreachable").hidden = Boolean(page);
+  part.classList.toggle("stale", !page);
+  if (page) {
     const fresh = page.querySelector("[data-live]");
-    if (!fresh) return location.reload();
-    if (!part.contains(document.activeElement)) part.replaceWith(fresh);
+    if (!fresh) return location.replace(location.href.split("#")[0]);
+    const stops = (within) => [...within.querySelectorAll("a, [tabindex]")];
+    const focused = stops(part).find((each) => each === document.activeElement);
+    const scrolled = part.querySelector(".scroll")?.scrollLeft;
+    part.replaceWith(fresh);
+    fresh.querySelector(".scroll")?.scrollTo(scrolled, 0);
+    if (focused) stops(fresh).find((each) => each.href === focused.href)?.focus({ preventScroll: true });
     showLocalTimes();
   }
   follow();
@@ -81,24 +102,37 @@ async function browse() {
 
   function route() {
     const asked = new URLSearchParams(location.hash.slice(1));
-    if (asked.has("item")) return open(asked.get("item"));
+    const listing = asked.has("items");
+    if (listing) {
+      for (const field of form.elements) field.value = asked.get(field.name) ?? "";
+      filter();
+    }
+    if (asked.has("item")) {
+      remember(asked.get("item"));
+      return open(asked.get("item"));
+    }
     dialog.close();
-    if (!location.hash.startsWith("#items&")) return;
-    for (const field of form.elements) field.value = asked.get(field.name) ?? "";
-    filter();
+    if (!listing) return;
     byId("items").scrollIntoView();
     byId("rows").querySelector("a")?.focus({ preventScroll: true });
-    forget();
+    remember();
   }
 
-  // So that the same link works twice, and going back does not undo the reader's own filters.
-  const forget = () => history.replaceState(null, "", "#_");
+  // The address holds the filters and the open item. It differs from any link's, so that the
+  // same link works twice.
+  function remember(item) {
+    const chosen = [...new FormData(form), ["item", item]].filter(([, value]) => value);
+    history.replaceState(null, "", `#${new URLSearchParams([["items", ""], ...chosen])}`);
+  }
 
-  form.addEventListener("input", filter);
+  form.addEventListener("input", () => {
+    filter();
+    remember();
+  });
   form.addEventListener("submit", (event) => event.preventDefault());
   byId("more").addEventListener("click", showMore);
   dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
-  dialog.addEventListener("close", () => location.hash.startsWith("#item=") && !dialog.open && forget());
+  dialog.addEventListener("close", () => location.hash.includes("&item=") && !dialog.open && remember());
   addEventListener("hashchange", route);
   filter();
   route();
@@ -107,10 +141,3 @@ async function browse() {
 showLocalTimes();
 follow();
 if (byId("index")) browse();
-for (const choice of document.querySelectorAll("form[data-submit] select")) {
-  // Not for the keyboard, whose arrows change a closed list at every step.
-  let pointed = false;
-  choice.addEventListener("pointerdown", () => (pointed = true));
-  choice.addEventListener("keydown", () => (pointed = false));
-  choice.addEventListener("change", () => pointed && choice.form.requestSubmit());
-}

@@ -1,9 +1,10 @@
 """What a browser posts."""
 
 import io
+from collections.abc import Callable
 from email import message_from_bytes
 from email.policy import HTTP
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 
 from pydantic import ValidationError
@@ -11,10 +12,13 @@ from pydantic import ValidationError
 from opengrade.core.encoding import clean_text
 from opengrade.core.errors import InputError, explain
 from opengrade.datasets import load_document
+from opengrade.report.form_words import in_form_words
 from opengrade.web.dashboard.responses import sentence
 from opengrade.web.routing import Call
 
 MAX_FIELDS = 1000
+
+N = TypeVar("N", int, float)
 
 
 class Named(io.BytesIO):
@@ -61,5 +65,13 @@ def document_in(text: str, place: str) -> Any:
     return load_document(Named(place, text.encode()))
 
 
-def told(problem: Exception) -> str:
-    return sentence(explain(problem) if isinstance(problem, ValidationError) else problem)
+def number_in(fields: dict[str, str], name: str, kind: Callable[[str], N]) -> N | None:
+    try:
+        return kind(fields[name]) if name in fields else None
+    except ValueError:
+        raise InputError(f"{name}: write a {'whole ' * (kind is int)}number") from None
+
+
+def told(problem: Exception | str) -> str:
+    said = explain(problem) if isinstance(problem, ValidationError) else str(problem)
+    return sentence(in_form_words(said))

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from opengrade.core.encoding import text_of
 from opengrade.core.errors import ConflictError, InputError, validating
+from opengrade.core.identity import new_id
 from opengrade.core.records import After
 from opengrade.evaluators.catalog import catalog
 from opengrade.evaluators.metrics import MAX_METRICS, MetricEntry, entry_for
@@ -41,7 +42,14 @@ class Row(NamedTuple):
 def sets_page(call: Call, after: After = None) -> Html:
     default_id = call.project.get_default_metrics_set().id
     listed = call.project.list_metrics_sets(after, SETS_SHOWN)
-    return page(call, "metrics_sets.html", section="Metrics", sets=listed, default_id=default_id)
+    return page(
+        call,
+        "metrics_sets.html",
+        section="Metrics",
+        sets=listed,
+        default_id=default_id,
+        state=call.project.get_live(),
+    )
 
 
 @route("GET", f"{SETS}/<set_id>", "read", prefix="")
@@ -66,20 +74,27 @@ def save_set(call: Call, set_id: str) -> Html:
         entries = [_entry(row, number) for number, row in enumerate(rows, 1) if not row.remove]
         request = NewMetricsSet(name=name, metrics=entries)
         saved = (
-            call.project.update_metrics_set(stored.id, request)
+            call.project.update_metrics_set(stored.id, request, unique_name=True)
             if stored
-            else call.project.create_metrics_set(request)
+            else call.project.create_metrics_set(
+                request, unique_name=True, idempotency_key=fields.get("key")
+            )
         )
     except (InputError, ConflictError, ValidationError) as problem:
         return _editor(call, stored, name, rows, told(problem))
+    if "default" in fields:
+        call.project.choose_default_metrics_set(DefaultChoice(metrics_set_id=saved.id))
+        return redirect(f"/projects/{call.project.id}/metrics-sets")
     return redirect(f"/projects/{call.project.id}/metrics-sets/{saved.id}")
 
 
-@route("POST", f"{SETS}/<set_id>/default", "write", prefix="")
-def make_default(call: Call, set_id: str) -> Html:
-    call.project.choose_default_metrics_set(
-        DefaultChoice(metrics_set_id=call.project.get_metrics_set(set_id).id)
-    )
+@route("POST", f"{SETS}/<set_id>/delete", "write", prefix="")
+def delete_set(call: Call, set_id: str) -> Html:
+    stored = call.project.get_metrics_set(set_id)
+    try:
+        call.project.delete_metrics_set(stored.id)
+    except ConflictError as problem:
+        return _editor(call, stored, stored.name, list(map(_row, stored.metrics)), told(problem))
     return redirect(f"/projects/{call.project.id}/metrics-sets")
 
 
@@ -136,6 +151,7 @@ def _editor(
         stored=stored,
         is_default=stored and stored.id == call.project.get_default_metrics_set().id,
         name=name,
-        rows=rows + [Row(enabled="on")] * BLANK_ROWS,
+        key=new_id(),  # So that a second click makes no second set.
+        rows=rows + [Row(enabled="on")] * BLANK_ROWS * call.caller.may("write"),
         kinds=dict.fromkeys(filter(None, (row.kind for row in rows))) | kinds,
     )

@@ -2,7 +2,7 @@
 
 from pydantic import TypeAdapter, ValidationError
 
-from opengrade.core.errors import InputError
+from opengrade.core.errors import ConflictError, explain
 from opengrade.core.identity import Name, new_id
 from opengrade.core.records import After
 from opengrade.core.threads import ahead
@@ -29,13 +29,26 @@ def home(call: Call) -> Html:
 
 @route("GET", "/projects", "read", prefix="")
 def projects_page(call: Call) -> Html:
+    return _projects(call)
+
+
+def _projects(call: Call, name: str = "", problem: str | None = None) -> Html:
     def with_latest(project: ProjectRecord) -> tuple[ProjectRecord, Run | None]:
         newest = RUNS.of(call.runtime.project(project.id)).page(limit=1, reverse=True)
         return project, next(iter(newest), None)
 
     listed = list(ahead(with_latest, list_projects(call).items))
     operator = call.caller.project_id is None
-    return page(call, "projects.html", projects=listed, operator=operator, key=new_id())
+    return page(
+        call,
+        "projects.html",
+        projects=listed,
+        operator=operator,
+        key=new_id(),
+        name=name,
+        problem=problem,
+        status=400 if problem else 200,
+    )
 
 
 @route("POST", "/projects", "admin", operator=True, prefix="")
@@ -43,9 +56,13 @@ def add_project(call: Call) -> Html:
     fields = form_of(call).fields
     try:
         name = TypeAdapter(Name).validate_python(fields.get("name", ""))
+        made = create_project(
+            call.runtime, name, unique_name=True, idempotency_key=fields.get("key")
+        )
     except ValidationError as problem:
-        raise InputError(f"the project's name: {told(problem)}") from None
-    made = create_project(call.runtime, name, idempotency_key=fields.get("key"))
+        return _projects(call, fields.get("name", ""), told(f"the name {explain(problem)}"))
+    except ConflictError as problem:
+        return _projects(call, fields["name"], told(problem))
     return redirect(f"/projects/{made.id}")
 
 
@@ -53,10 +70,15 @@ def add_project(call: Call) -> Html:
 def runs_page(call: Call, after: After = None, dataset: str = "", name: str = "") -> Html:
     listed = call.project.list_runs(after=after, limit=RUNS_SHOWN)
     # Means over different datasets, or over part of one, do not belong on one line.
-    whole = [run for run in ([] if after else recent_runs(call)) if not run.stop_reason]
+    whole = [
+        run
+        for run in ([] if after else recent_runs(call))
+        if not (run.stop_reason or run.options.cut)
+    ]
     datasets = {run.dataset_id: run.dataset_name for run in whole}
     chosen = dataset if dataset in datasets else next(iter(datasets), None)
     alike = [run for run in whole if run.dataset_id == chosen]
+    name = name if name in names_of(alike) else ""  # It may be another dataset's.
     drawn = [run for run in alike if name in ("", run.options.name)][:TREND_POINTS]
     return page(
         call,
@@ -65,6 +87,7 @@ def runs_page(call: Call, after: After = None, dataset: str = "", name: str = ""
         live=not all(run.finished for run in listed.items),
         runs=listed,
         after=after,
+        baselines=call.project.list_baselines().items,
         datasets=list(datasets.items()),
         dataset=chosen,
         names=names_of(alike),

@@ -1,39 +1,77 @@
 """What a page answers with. The templates load with the first page, not with the API."""
 
 from http import HTTPStatus
-from typing import Any
+from typing import Annotated, Any, NamedTuple, Self
 from urllib.parse import urlencode
 
 from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.shared.cookies import Cookie
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
+from pydantic import Field
 
 from opengrade.core.encoding import from_json, to_json
 from opengrade.core.errors import InputError
 from opengrade.web.routing import MAX_RESPONSE_BYTES, Call, Html
 
 # A project's sections, each with its path below /projects/<id>.
-NAVIGATION = [("Runs", ""), ("Traces", "/traces"), ("Metrics", "/metrics-sets")]
+NAVIGATION = [
+    ("Runs", ""),
+    ("Datasets", "/datasets"),
+    ("Traces", "/traces"),
+    ("Metrics", "/metrics-sets"),
+]
 
-_HEADINGS = {400: "That did not work", 403: "Not allowed", 404: "Not found", 409: "Not just now"}
+_HEADINGS = {
+    400: "That did not work",
+    403: "Not allowed",
+    404: "Not found",
+    409: "Not just now",
+    413: "Too large",
+}
+
+PageNumber = Annotated[int, Field(ge=1, le=999_999_999)]
+
+
+class Paging(NamedTuple):
+    """One page of a list whose length is known."""
+
+    number: int
+    last: int
+    offset: int
+    shown: int
+
+    @classmethod
+    def of(cls, number: int, total: int, size: int) -> Self:
+        """A page beyond the end is the last one."""
+        last = max(-(-total // size), 1)
+        offset = (min(number, last) - 1) * size
+        return cls(min(number, last), last, offset, min(size, total - offset))
 
 
 def page(call: Call, template: str, /, *, status: int = 200, **context: Any) -> Html:
-    """`section` marks an entry of the navigation; `live` goes with a `data-live` element."""
-    frame = {
+    """`section` marks an entry of the navigation; `live` goes with a `data-live` element.
+
+    `sends_to` is another origin that the page's script may send a file to.
+    """
+    return _html(status, template, _frame(call) | context)
+
+
+def _frame(call: Call) -> dict[str, Any]:
+    return {
         "project": call.named and call.named.get_project(),
         "signed_in": call.signed_in,
         "may_write": call.caller.may("write"),
         "may_label": call.caller.may("label"),
     }
-    return _html(status, template, frame | context)
 
 
 def redirect(path: str, cookie: Cookie | None = None) -> Html:
     return Response(303, "text/plain", "", {"Location": path}, cookies=[cookie] if cookie else None)
 
 
-def problem_page(event: APIGatewayProxyEventV2, error: Response[str]) -> Html:
+def problem_page(
+    event: APIGatewayProxyEventV2, error: Response[str], call: Call | None = None
+) -> Html:
     """The API's answer to a failure, as a browser should see it."""
     if error.status_code == HTTPStatus.UNAUTHORIZED:
         asked = f"{event.raw_path}?{event.get('rawQueryString') or ''}".removesuffix("?")
@@ -42,7 +80,10 @@ def problem_page(event: APIGatewayProxyEventV2, error: Response[str]) -> Html:
         )
     heading = _HEADINGS.get(error.status_code, "The server failed")
     problem = sentence(from_json(error.body or "")["error"]["message"])
-    return _html(error.status_code, "problem.html", {"heading": heading, "problem": problem})
+    frame = _frame(call) if call else {}
+    return _html(
+        error.status_code, "problem.html", frame | {"heading": heading, "problem": problem}
+    )
 
 
 def sentence(message: object) -> str:
@@ -54,13 +95,14 @@ def _html(status: int, template: str, context: dict[str, Any]) -> Html:
     from opengrade.report.pages import content_policy, render
 
     frame = {"navigation": NAVIGATION, "section": None, "live": False, "problem": None}
+    policy = context["content_policy"] = content_policy(context.get("sends_to", ""))
     body = render(
         f"dashboard/{template}", **frame | {"project": None, "signed_in": False} | context
     )
     if len(to_json(body)) > MAX_RESPONSE_BYTES:
         raise InputError("this page is too large to send; `opengrade report` writes it as a file")
     headers = {
-        "Content-Security-Policy": f"{content_policy()}; frame-ancestors 'none'",
+        "Content-Security-Policy": f"{policy}; frame-ancestors 'none'",
         "Referrer-Policy": "same-origin",
     }
     return Response(status, "text/html; charset=utf-8", body, headers)

@@ -1,31 +1,34 @@
-"""One run: its progress, its review against any baseline, and its items."""
+"""One run: its progress, its review against any baseline, and what can be done with it."""
 
-from contextlib import suppress
-from typing import Annotated, Any
+from itertools import product
+from typing import Any
 from urllib.parse import urlencode
 
-from pydantic import Field
+from pydantic import ValidationError
 
-from opengrade.api import RUN
-from opengrade.core.errors import InputError, NotFoundError, validating
+from opengrade.api import PROJECT, RUN
+from opengrade.core.errors import ConflictError, InputError, NotFoundError
 from opengrade.core.records import After
 from opengrade.gate.groups import LIKELY_CAUSE, likely_keys
 from opengrade.projects.datasets import DATASETS
+from opengrade.projects.metrics_sets import METRICS_SETS
 from opengrade.projects.tasks import TASKS
+from opengrade.runs.baselines import NewBaseline
 from opengrade.runs.control import Retry
-from opengrade.runs.results import ItemFilter, questions_at, search_items
+from opengrade.runs.results import questions_at
 from opengrade.runs.review import RunReport
 from opengrade.runs.run import Run
-from opengrade.web.dashboard.labels import labelling_of
+from opengrade.web.dashboard.forms import form_of, told
+from opengrade.web.dashboard.items import found_in
 from opengrade.web.dashboard.overview import recent_runs
 from opengrade.web.dashboard.responses import page, redirect
 from opengrade.web.routes import Keys, review_request
 from opengrade.web.routing import Call, Html, Reference, route
 
-FLIPS_SHOWN = 20
+FLIPS_SHOWN = 10
 ROWS_ON_RUN_PAGE = 15
 
-Short = Annotated[str, Field(max_length=200)]
+_REFUSALS = (InputError, NotFoundError, ConflictError, ValidationError)
 
 
 @route("GET", RUN, "read", prefix="")
@@ -37,63 +40,9 @@ def run_page(
     working = TASKS.of(call.project).find(task) if task else None
     if working and working.status == "failed":
         raise InputError(working.error)
-    if not run.finished or (working and working.status == "pending"):
-        return page(call, "run.html", section="Runs", live=True, run=run, review=None)
-    asked = review_request(baseline, group_by)
-    asked.follow_labels = True
-    found = call.project.review_run(run.id, asked)
-    if found.review is None:
-        query = {"baseline": baseline, "group_by": group_by, "task": found.task and found.task.id}
-        return redirect(f"/runs/{run.id}?{urlencode({k: v for k, v in query.items() if v})}")
-    context = _review_context(call, found.review)
-    return page(call, "run.html", section="Runs", run=run, asked=asked, **context)
-
-
-@route("GET", f"{RUN}/items", "read", prefix="")
-def items_page(
-    call: Call,
-    run_id: str,
-    text: Short = "",
-    metric: Short = "",
-    label: Short = "",
-    cause: Short = "",
-    group_by: Short = "",
-    group: Short = "",
-    after: After = None,
-) -> Html:
-    from opengrade.report.pages import Links
-
-    run = call.project.get_run(run_id)
-    given = {"text": text, "metric": metric, "label": label, "cause": cause}
-    wanted = {k: v for k, v in (given | {"group_by": group_by, "group": group}).items() if v}
-    with validating():
-        chosen = ItemFilter.model_validate(wanted)
-    rows = search_items(call.project, run, chosen, after=after)
-    links = Links(f"/runs/{run.id}")
-    return page(
-        call, "item_list.html", section="Runs", run=run, rows=rows, wanted=wanted, links=links
-    )
-
-
-@route("GET", f"{RUN}/items/<position>", "read", prefix="")
-def item_page(
-    call: Call, run_id: str, position: str, baseline: Reference = None, at: After = None
-) -> Html:
-    run = call.project.get_run(run_id)
-    detail, before = call.project.get_item(run.id, position), None
-    if baseline and at:
-        with suppress(NotFoundError):
-            other = call.project.get_item(baseline, at)
-            before = other if other.item["id"] == detail.item["id"] else None
-    return page(
-        call,
-        "item.html",
-        section="Runs",
-        run=run,
-        detail=detail,
-        before=before,
-        labelling=labelling_of(call, run, detail),
-    )
+    if working and working.status == "pending":
+        return _waiting(call, run)
+    return _shown(call, run, baseline, group_by)
 
 
 @route("POST", f"{RUN}/cancel", "write", prefix="")
@@ -103,13 +52,65 @@ def cancel(call: Call, run_id: str) -> Html:
 
 @route("POST", f"{RUN}/retry", "write", prefix="")
 def retry(call: Call, run_id: str) -> Html:
-    return redirect(f"/runs/{call.project.retry_run(run_id, Retry()).id}")
+    try:
+        return redirect(f"/runs/{call.project.retry_run(run_id, Retry()).id}")
+    except ConflictError as problem:
+        return _shown(call, call.project.get_run(run_id), problem=told(problem))
 
 
-def _review_context(call: Call, review: RunReport) -> dict[str, Any]:
+@route("POST", f"{RUN}/accept", "write", prefix="")
+def accept(call: Call, run_id: str) -> Html:
+    run, fields = call.project.get_run(run_id), form_of(call).fields
+    try:
+        asked = NewBaseline(name=fields.get("name", ""), run=run.id, hold="hold" in fields)
+        call.project.set_baseline(asked)
+    except _REFUSALS as problem:
+        return _shown(call, run, problem=told(problem))
+    return redirect(f"/runs/{run.id}")
+
+
+@route("POST", f"{PROJECT}/baselines/unset", "write", prefix="")
+def unset(call: Call) -> Html:
+    call.project.unset_baseline(form_of(call).fields.get("name", ""))
+    return redirect(f"/projects/{call.project.id}")
+
+
+def _waiting(call: Call, run: Run) -> Html:
+    return page(call, "run.html", section="Runs", live=True, run=run, review=None)
+
+
+def _shown(
+    call: Call,
+    run: Run,
+    baseline: str | None = None,
+    group_by: str | None = None,
+    problem: str | None = None,
+) -> Html:
+    """A baseline or a grouping that cannot be had is left out, and the page says why."""
+    if not run.finished:
+        return _waiting(call, run)
+    for against, keys in product(dict.fromkeys([baseline, None]), dict.fromkeys([group_by, None])):
+        try:
+            asked = review_request(against, keys)
+            asked.follow_labels = True
+            found = call.project.review_run(run.id, asked)
+            break
+        except _REFUSALS as refusal:
+            if (against, keys) == (None, None):
+                raise
+            problem = problem or told(refusal)
+    if found.review is None:
+        query = {"baseline": baseline, "group_by": group_by, "task": found.task and found.task.id}
+        return redirect(f"/runs/{run.id}?{urlencode({k: v for k, v in query.items() if v})}")
+    chosen = found.review.baseline.id if against and found.review.baseline else None
+    context = _review_context(call, found.review, {"baseline": chosen, "slices": keys})
+    return page(call, "run.html", section="Runs", run=run, problem=problem, **context)
+
+
+def _review_context(call: Call, review: RunReport, view: dict[str, Any]) -> dict[str, Any]:
     from opengrade.report.pages import Links
 
-    run, comparison = review.run, review.comparison
+    project, run, comparison = call.project, review.run, review.comparison
     flipped = [
         flip.position
         for each in (comparison.metrics.values() if comparison else ())
@@ -117,16 +118,26 @@ def _review_context(call: Call, review: RunReport) -> dict[str, Any]:
         for flip in listed[:FLIPS_SHOWN]
     ]
     wanted = {"label": "FAIL"} if run.worst else {}
-    chosen = ItemFilter.model_validate(wanted)
+    found = None
+    if run.metrics:
+        found = found_in(call, run, ROWS_ON_RUN_PAGE, **wanted, baseline=view["baseline"])
+    others = {other.id: other for other in recent_runs(call) if other.id != run.id}
+    if view["baseline"]:
+        others.setdefault(view["baseline"], review.baseline or run)
     return {
         "review": review,
-        "links": Links(f"/runs/{run.id}", comparison.baseline_id if comparison else None),
-        "questions": questions_at(call.project, run, flipped),
+        "live": bool(found and found.task),
+        "links": Links(f"/runs/{run.id}", view),
+        "questions": questions_at(project, run, flipped),
         "flips_shown": FLIPS_SHOWN,
         "wanted": wanted,
-        "rows": search_items(call.project, run, chosen, limit=ROWS_ON_RUN_PAGE),
-        "others": [other for other in recent_runs(call) if other.id != run.id],
-        "dataset": DATASETS.of(call.project).find(run.dataset_id or "", run.dataset_version),
+        "found": found,
+        "others": list(others.values()),
+        "accepted": [each for each in project.list_baselines().items if each.run_id == run.id],
+        "dataset": DATASETS.of(project).find(run.dataset_id or "", run.dataset_version),
+        "metrics_set": METRICS_SETS.of(project).find(
+            run.metrics_set_id or "", run.metrics_set_version
+        ),
         "keys": _group_keys(call, run) if run.shards else [],
     }
 

@@ -1,66 +1,142 @@
 """Starting a run from the browser."""
 
-from pydantic import ValidationError
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from aws_lambda_powertools.event_handler import Response
+from pydantic import Field, ValidationError
 
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
-from opengrade.core.identity import name_for, new_id
-from opengrade.datasets import ReadOptions, read_dataset
+from opengrade.core.identity import new_id
+from opengrade.deletion import purge_unused
 from opengrade.gate.policy import policy_in
-from opengrade.projects.experiments import Experiment
+from opengrade.projects.datasets import DatasetVersion
+from opengrade.projects.experiments import Experiment, output_batches
+from opengrade.projects.idempotency import made_by
+from opengrade.projects.metrics_sets import current_default_set
+from opengrade.projects.uploads import remove_upload
+from opengrade.runs.run import Run
 from opengrade.runs.start import PackRequest, RunInput
-from opengrade.web.dashboard.forms import Form, document_in, form_of, told
+from opengrade.web.dashboard import uploading
+from opengrade.web.dashboard.forms import document_in, form_of, number_in, told
 from opengrade.web.dashboard.overview import names_of, recent_runs
 from opengrade.web.dashboard.responses import page, redirect
 from opengrade.web.routing import Call, Html, route
 
 START = "/projects/<project_id>/start"
 CHOICES = 100
+# In place of a metrics set's id: the set that the stored answers have pinned.
+PINNED = "(pinned)"
+
+_REFUSALS = (InputError, NotFoundError, ConflictError, ValidationError)
+
+Fields = dict[str, str]
 
 
 @route("GET", START, "write", prefix="")
-def start_page(call: Call) -> Html:
-    return _form(call, {})
+def start_page(call: Call, source: Annotated[str, Field(max_length=200)] = "") -> Html:
+    return _form(call, {"source": source})
+
+
+@route("POST", f"{START}/upload", "write", prefix="")
+def upload_address(call: Call) -> Html:
+    """Tells the script where to send a file, which may be too large for a form."""
+    return Response(200, "application/json", call.project.create_upload().model_dump_json())
 
 
 @route("POST", START, "write", prefix="")
 def start(call: Call) -> Html:
-    form = form_of(call)
-    fields = form.fields
+    fields = uploading.with_upload(call.project, form_of(call))
+    if "read" in fields:
+        return _form(call, fields)
     try:
-        policy = fields.get("policy")
-        request = PackRequest(
-            name=fields.get("name"),
-            baseline=fields.get("baseline"),
-            metrics_set_id=fields.get("metrics_set"),
-            policy=policy_in(document_in(policy, "the policy"), "the policy") if policy else None,
-            retrieval_only="retrieval_only" in fields,
-        )
-        run = call.project.start_run(_input(call, form), request, fields.get("key"))
-    except (InputError, NotFoundError, ConflictError, ValidationError) as problem:
+        return redirect(f"/runs/{_start(call, fields).id}")
+    except uploading.StillReadingError:
+        return _form(call, fields, waiting=True)
+    except _REFUSALS as problem:
+        # A second click finds that the first has used the file up.
+        earlier = made_by(call.project, fields.get("key"), "run")
+        if earlier and "upload" in fields and isinstance(problem, NotFoundError):
+            return redirect(f"/runs/{earlier}")
         return _form(call, fields, told(problem))
-    return redirect(f"/runs/{run.id}")
 
 
-def _input(call: Call, form: Form) -> RunInput | Experiment:
-    if (form.file is None) == ("experiment" not in form.fields):
-        raise InputError("choose either a file or answers that are already here")
-    if form.file is None:
-        return call.project.get_experiment(form.fields["experiment"])
-    name = name_for(form.file.name)
-    return RunInput(name, read_dataset(form.file, ReadOptions(), name=name))
+def _start(call: Call, fields: Fields) -> Run:
+    project, key, request = call.project, fields.get("key"), _request(call, fields)
+    if ("upload" in fields) == ("source" in fields):
+        raise InputError("choose either a file or something that is already here")
+    project.check_run(request)
+    given = uploading.stored(project, fields) if "upload" in fields else _source(call, fields)
+    if isinstance(given, Experiment):
+        return project.start_run(given, request, key)
+    experiment = project.prepare_run(RunInput(given.name, given), request, key)
+    try:
+        run = project.start_run(experiment, request, key)
+    except _REFUSALS:
+        if "upload" in fields:
+            purge_unused(project, experiment_id=experiment.id, run_id="")
+        raise
+    if "upload" in fields:
+        remove_upload(project, fields["upload"])
+    return run
 
 
-def _form(call: Call, fields: dict[str, str], problem: str | None = None) -> Html:
+def _request(call: Call, fields: Fields) -> PackRequest:
+    policy, chosen = fields.get("policy"), fields.get("metrics_set")
+    asked: dict[str, Any] = {name: fields.get(name) for name in ("name", "baseline", "target")}
+    return PackRequest(
+        **asked,
+        metrics_set_id=None if chosen == PINNED else chosen or current_default_set(call.project).id,
+        policy=policy_in(document_in(policy, "the policy"), "the policy") if policy else None,
+        retrieval_only="retrieval_only" in fields,
+        min_scored=number_in(fields, "min_scored", float),
+        trials=number_in(fields, "trials", int),
+        limit=number_in(fields, "limit", int),
+        allow_mismatch=_MISMATCHES.get(fields.get("allow_mismatch", ""), False),
+    )
+
+
+_MISMATCHES: dict[str, Any] = {"dataset": "dataset", "judge": "judge", "both": True}
+
+
+def _source(call: Call, fields: Fields) -> DatasetVersion | Experiment:
+    """Finds `experiment:ID`, `dataset:ID` at its latest version, or `dataset:ID:VERSION`."""
+    kind, key, version, *_ = *fields["source"].split(":"), "", ""
+    if kind == "experiment":
+        return call.project.get_experiment(key)
+    return call.project.get_dataset(key, int(version[:9]) if version.isdecimal() else None)
+
+
+def _form(call: Call, fields: Fields, problem: str | None = None, *, waiting: bool = False) -> Html:
+    project = call.project
+    datasets = {f"dataset:{each.id}": each for each in project.list_datasets(limit=CHOICES).items}
+    if (source := fields.get("source", "")).startswith("dataset:") and source not in datasets:
+        datasets[source] = _source(call, fields)  # type: ignore[assignment]
+    # The others only stand for a version of a dataset, once for each of its runs.
+    experiments = [
+        each
+        for each in project.list_experiments(limit=CHOICES).items
+        if not each.temporary or output_batches(project, each.id).page(limit=1)
+    ]
+    address = urlsplit(project.create_upload().url)
+    chosen = fields.get("metrics_set")
     return page(
         call,
         "start.html",
         status=400 if problem else 200,
+        sends_to=f"{address.scheme}://{address.netloc}" if address.netloc else "",
         section="Runs",
         problem=problem,
+        waiting=waiting,
         form=fields,
-        key=new_id(),  # So that a second click starts no second run.
-        experiments=call.project.list_experiments(limit=CHOICES).items,
-        sets=call.project.list_metrics_sets(limit=CHOICES).items,
-        names=names_of(recent_runs(call)),
+        key=fields.get("key") if waiting else new_id(),  # So a second click starts no second run.
+        datasets=datasets,
+        experiments=experiments,
+        default_set=project.get_default_metrics_set(),
+        sets=project.list_metrics_sets(limit=CHOICES).items,
+        pinned=PINNED,
+        targets=project.list_targets().items,
+        names={*names_of(recent_runs(call)), *(b.name for b in project.list_baselines().items)},
         judge=call.runtime.judge.model,
+        **uploading.reading(project, fields, None if chosen == PINNED else chosen),
     )

@@ -39,6 +39,7 @@ def traces_page(
         section="Traces",
         traces=listed,
         state=call.project.get_live(),
+        sets=call.project.list_metrics_sets(limit=100).items,
         trends=trends,
         metric=metric,
         label=label,
@@ -51,7 +52,9 @@ def traces_page(
 @route("POST", TRACES, "write", prefix="")
 def save_live_settings(call: Call) -> Html:
     with validating():
-        asked = LiveSettings.model_validate({"enabled": False, **form_of(call).fields})
+        asked = LiveSettings.model_validate(
+            {"enabled": False, "metrics_set_id": None, **form_of(call).fields}
+        )
     call.project.configure_live(asked)
     return redirect(f"/projects/{call.project.id}/traces")
 

@@ -1,0 +1,54 @@
+"""Rewords a message for a page, which has fields where the command line has flags."""
+
+import re
+
+# The fields that the start form has a list for, with the label of each.
+MAPPED = {
+    "input": "Question",
+    "actual_output": "Answer",
+    "expected_output": "Reference",
+    "documents": "Retrieved documents",
+    "expected_doc_ids": "Expected document ids",
+    "id": "Id",
+}
+
+_COLUMN = re.compile(r"""--column ([\w.]+)=('[^']*'|[^\s,;]*?(?=[,;]|\.?(?:\s|$)))""")
+_REWORDED = [
+    (r"\bpass (?=--(column|retrieval-only|[a-z]+-separator)\b)", "choose "),
+    (r"--retrieval-only", "“score only the retrieval”"),
+    (r"--outputs FILE", "a target"),
+    (r"--sheet NAME", "“Sheet”"),
+    (r"--encoding\b", "“Encoding”"),
+    (r"--decimal\b", "“Decimal mark”"),
+    (r"--document-separator", "“Document separator”"),
+    (r"--list-separator", "“List separator”"),
+    (r"--qrels FILE", "`opengrade run --qrels FILE`"),
+    # A validator's words.
+    (r"\b(Input|String|Value) should be\b", "must be"),
+    (r"\bString should have at least 1 character\b|\bField required\b", "must be filled in"),
+    (r"\bList should have at least 1 item after validation, not 0", "add at least one"),
+    (r"\bString should match pattern '[^']*'", "holds a character that is not allowed"),
+    (r"\bString should have\b", "must have"),
+    (
+        r"\ba valid (number|integer|boolean|string|list|dictionary)(, unable to [^;]*)?",
+        r"a valid \1",
+    ),
+    (r"\bgreater than or equal to\b", "at least"),
+    (r"\bless than or equal to\b", "at most"),
+    (r"\bvalid dictionary\b", "mapping, such as {k: 5}"),
+]
+
+
+def in_form_words(message: str) -> str:
+    for pattern, words in _REWORDED:
+        message = re.sub(pattern, words, message)
+    return _COLUMN.sub(_column, message)
+
+
+def _column(flag: re.Match[str]) -> str:
+    field, column = flag[1], flag[2].strip("'")
+    if field not in MAPPED or "[" in column:
+        return f"{field}={column} under “Other columns”"
+    if column == "COLUMN":
+        return f"the list “{MAPPED[field]}”"
+    return f"“{column or 'No column'}” as “{MAPPED[field]}”"

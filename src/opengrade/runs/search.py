@@ -1,0 +1,174 @@
+"""Filters and counts a finished run's items, also by how they moved from a baseline."""
+
+import time
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from opengrade.core.errors import ConflictError, InputError
+from opengrade.core.identity import Name, Record, Request
+from opengrade.core.result import Label, has_label
+from opengrade.core.threads import ahead
+from opengrade.core.workspace import Workspace
+from opengrade.gate.causes import cause_of
+from opengrade.gate.columns import LABEL_OF, ScoreColumns
+from opengrade.gate.comparison import Cause, Move
+from opengrade.gate.summary import position
+from opengrade.projects.tasks import Task, ongoing_task
+from opengrade.runs.analyze import baseline_of
+from opengrade.runs.baselines import choose_baseline
+from opengrade.runs.control import get_run
+from opengrade.runs.indexes import MOVE_LETTERS, Index, Indexes, Recipe
+from opengrade.runs.results import ItemRow, check_metric, stretches
+from opengrade.runs.run import Run
+
+# Up to here, an index is made within the request.
+INLINE_ITEMS = 5000
+# A task that has failed is tried again after this long at most.
+_ATTEMPT_SECONDS = 900
+_MOVE_OF = {letter: move for move, letter in MOVE_LETTERS.items()}
+# The letters that each filter admits.
+_MOVES = MOVE_LETTERS | {
+    Move.WORSE: MOVE_LETTERS[Move.WORSE] + MOVE_LETTERS[Move.NEWLY_FAILING],
+    Move.BETTER: MOVE_LETTERS[Move.BETTER] + MOVE_LETTERS[Move.NEWLY_PASSING],
+}
+
+Words = Annotated[str | None, Field(max_length=200)]
+
+
+class ItemSearch(Request):
+    metric: Name | None = Field(default=None, description="What `label` and `change` are about.")
+    label: Label | None = None
+    cause: Cause | None = None
+    change: Move | None = Field(
+        default=None, description="Of an item with trials or turns, one row stands for it."
+    )
+    text: Words = Field(default=None, description="Words of the id, question, answer or reference.")
+    group_by: Words = None
+    group: Words = None
+    baseline: Name | None = Field(default=None, description="Default: the run's own.")
+    offset: int = Field(default=0, ge=0)
+    limit: int = Field(default=50, ge=0, le=100, description="With 0, they are only counted.")
+
+
+class FoundItems(Record):
+    """The items or, for a large run's first such search, a task: when that is done, ask again."""
+
+    items: list[ItemRow] = Field(default=[])
+    count: int | None = Field(default=None, description="All that match.")
+    baseline_id: str | None = None
+    task: Task | None = None
+
+
+def search_items(project: Workspace, run_id: str, request: ItemSearch) -> FoundItems:
+    """Filter and count a finished run's items. They come in the dataset's order."""
+    search = _Search(project, run_id, request)
+    small = max(search.run.items, search.baseline.items if search.baseline else 0) <= INLINE_ITEMS
+    found = {}
+    for name, recipe in search.recipes.items():
+        index = search.indexes.kept(recipe)
+        if index is None and small:
+            index = recipe.make() if name == "matches" else search.indexes.keep(recipe)
+        if index is None:
+            # Only what the indexes depend on, so that other filters and pages share the task.
+            same = request.model_dump(include={"text", "group_by", "group"})
+            same["baseline"] = search.baseline and search.baseline.id
+            attempt = f"{recipe.key} {time.time() // _ATTEMPT_SECONDS}"
+            task = ongoing_task(project, "run.index", attempt, run_id=search.run.id, request=same)
+            return FoundItems(task=task)
+        found[name] = index
+    return search.page(found)
+
+
+def prepare_search(project: Workspace, *, run_id: str, request: ItemSearch) -> Record:
+    """The task. What it makes is kept, and found by the next request."""
+    search = _Search(project, run_id, request)
+    for recipe in search.recipes.values():
+        if search.indexes.kept(recipe) is None:
+            search.indexes.keep(recipe)
+    return Record()
+
+
+def baseline_for(project: Workspace, run: Run, reference: str | None) -> Run | None:
+    return (
+        choose_baseline(project, reference, run.id).run if reference else baseline_of(project, run)
+    )
+
+
+def partner_of(project: Workspace, run: Run, baseline: Run, place: str) -> str | None:
+    """Returns an item's position in the baseline, if it has one and that is known by now."""
+    indexes = Indexes(project, run)
+    recipe = indexes.moves(baseline)
+    index = indexes.kept(recipe)
+    if index is None and max(run.items, baseline.items) <= INLINE_ITEMS:
+        index = indexes.keep(recipe)
+    return (index.partners[indexes.number_of(place)] or None) if index else None
+
+
+class _Search:
+    def __init__(self, project: Workspace, run_id: str, wanted: ItemSearch) -> None:
+        self.run = run = get_run(project, run_id)
+        if not run.finished:
+            raise ConflictError(f"run {run.id} has not finished")
+        check_metric(run, wanted.metric)
+        self._wanted, self.indexes = wanted, Indexes(project, run)
+        self.baseline = baseline_for(project, run, wanted.baseline) if run.metrics else None
+        if wanted.change and not self.baseline:
+            raise InputError("to find what got worse or better, choose a baseline")
+        self.recipes: dict[str, Recipe] = {"marks": self.indexes.marks()}
+        if self.baseline:
+            self.recipes["moves"] = self.indexes.moves(self.baseline)
+        words = sorted(set((wanted.text or "").lower().split()))
+        key = wanted.group_by if wanted.group else None
+        if words or key:
+            self.recipes["matches"] = self.indexes.matches(words, key, key and wanted.group)
+
+    def page(self, found: dict[str, Index]) -> FoundItems:
+        wanted, kinds = self._wanted, self.run.cause_kinds
+        column = self.run.names.index(wanted.metric) if wanted.metric else None
+        part = slice(None) if column is None else slice(column, column + 1)
+
+        def admits(marks: str) -> bool:
+            labels = {LABEL_OF[mark] for mark in marks[part]}
+            return (not wanted.label or has_label(labels, wanted.label)) and wanted.cause in (
+                None,
+                cause_of(kinds, tuple(marks)),
+            )
+
+        numbers = found["marks"].narrow(range(self.indexes.starts[-1]), admits)
+        if wanted.change:
+            letters = set(_MOVES[wanted.change])
+            numbers = found["moves"].narrow(
+                numbers, lambda each: not letters.isdisjoint(each[part])
+            )
+        if "matches" in found:
+            numbers = found["matches"].narrow(numbers, bool)
+        shown = numbers[wanted.offset : wanted.offset + wanted.limit]
+        rows = self._rows(shown)
+        if moves := found.get("moves"):
+            for number, row in zip(shown, rows, strict=True):
+                row.baseline_position = moves.partners[number] or None
+                letters_of = zip(self.run.names, moves.texts[moves.numbers[number]], strict=True)
+                row.moves = {name: _MOVE_OF[each] for name, each in letters_of if each in _MOVE_OF}
+        baseline_id = self.baseline.id if self.baseline else None
+        return FoundItems(items=rows, count=len(numbers), baseline_id=baseline_id)
+
+    def _rows(self, numbers: Sequence[int]) -> list[ItemRow]:
+        run, shards, starts = self.run, self.indexes.shards, self.indexes.starts
+        places = [(at := bisect_right(starts, n) - 1, n - starts[at]) for n in numbers]
+
+        def read(stretch: tuple[int, list[int]]) -> list[ItemRow]:
+            shard, offsets = stretch
+            start, stop = offsets[0], offsets[-1] + 1
+            results = list(shards.results(shard, shards.commit_of(shard), start, stop))
+            cells = ScoreColumns.of(run.names, results).rows()
+            parts = enumerate(zip(shards.items(shard, start, stop), cells, strict=True), start)
+            return [
+                ItemRow.of(run, position(shard, offset), item, marks, values)
+                for offset, (item, (_, marks, values)) in parts
+                if offset in offsets
+            ]
+
+        return [row for rows in ahead(read, stretches(places)) for row in rows]
