@@ -7,6 +7,7 @@ import zlib
 import pytest
 
 import opengrade
+from opengrade.core.conversation import replies_of
 from opengrade.datasets import read_dataset, read_records
 from opengrade.live import otlp
 from opengrade.live.items import traced_item
@@ -197,3 +198,71 @@ def test_outputs_bring_their_trials_and_whole_conversations(tmp_path, cli):
     told = cli("run", dataset, "--outputs", outputs, "--metric", "tool_correctness").out
     assert "r@trial=1" in told
     assert "0.500" in told
+
+
+def step(name, said="Done."):
+    call = {"id": name, "function": {"name": name, "arguments": "{}"}}
+    return [
+        {"role": "user", "content": name},
+        {"role": "assistant", "content": said, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": name, "content": "ok"},
+        {"role": "assistant", "content": "Done."},
+    ]
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+def test_each_played_call_counts_once_whether_or_not_the_agent_returns_its_past(remembers):
+    past = []
+
+    def agent(question):
+        past.extend(step(question))
+        return {"answer": "Done.", "messages": past if remembers else step(question)}
+
+    rows = [{"input": ["a", "a", "b"], "expected_tools": ["a", "a", "b"]}]
+    assert opengrade.evaluate(rows, agent, ["tool_correctness"], each_turn=True)
+
+
+@pytest.mark.parametrize("way", ["task", "column"])
+def test_what_an_agent_says_on_the_way_is_among_its_replies(way):
+    messages = step("example", "Not its own.") + step("a", "You fool.") + step("b")
+    seen = []
+
+    @opengrade.metric
+    def replies(sample):
+        seen.extend(turn["content"] for turn in replies_of(sample))
+        return True
+
+    rows = [{"input": "a", "expected_tools": ["a", "b"], "actual_output": messages}]
+    task = (lambda _: messages) if way == "task" else None
+    assert opengrade.evaluate(rows, task, [replies, "tool_correctness"])
+    assert seen == ["You fool.", "Done.", "Done.", "Done."]
+
+
+@pytest.mark.parametrize(
+    ("ending", "more", "last", "each"),
+    [
+        ([{"role": "user", "content": "Thanks!"}], {}, "inconclusive", "pass"),
+        (step("transfer")[:3], {}, "inconclusive", "inconclusive"),
+        ([{"role": "user", "content": "And the fee?"}], {}, "fail", "fail"),
+        ([{"role": "user", "content": "Name the fee."}], {"answer": None}, "fail", "fail"),
+    ],
+)
+def test_a_log_that_ends_without_a_reply(ending, more, last, each):
+    rows = [{"messages": LOG + ending} | more, {"messages": LOG}]
+    if more:
+        rows[1] = {"messages": LOG[:1], "answer": ANSWER}
+    metrics = [{"kind": "regex", "config": {"pattern": "."}}]
+    assert opengrade.evaluate(rows, metrics=metrics).run.gate.verdict == last
+    rows = rows[: 1 if each == "pass" else 2]
+    assert opengrade.evaluate(rows, metrics=metrics, each_turn=True).run.gate.verdict == each
+
+
+def test_an_application_is_not_told_the_gold():
+    seen = []
+    gold = {"expected_tools": ["refund"], "goal": "A refund", "must_contain": "Refunded"}
+    rows = [{"input": QUESTION, "locale": "de", "expected_doc_ids": ["a"]} | gold]
+    opengrade.evaluate(rows, lambda _, metadata: seen.append(metadata), ["must_contain"])
+    assert seen == [{"locale": "de"}]
+    target = {"url": "http://127.0.0.1:1", "body": ["{{input}}", "{{metadata.goal}}"]}
+    with pytest.raises(opengrade.OpengradeError, match="is gold"):
+        opengrade.evaluate(rows, target=target, dry_run=True)

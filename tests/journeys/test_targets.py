@@ -18,6 +18,7 @@ from opengrade.core.errors import ConflictError, InputError
 from opengrade.core.ports import Execution
 from opengrade.datasets import read_records
 from opengrade.hosts.local.launcher import ThreadLauncher
+from opengrade.projects.metrics_sets import NewMetricsSet
 from opengrade.runs import answer_stage, score
 from opengrade.runs.control import Retry
 from opengrade.runs.finalize import finalize
@@ -365,6 +366,30 @@ def test_a_schedule_keeps_the_metrics_of_its_experiments_run(server):
     fire(server.runtime.project("default"), schedule_id=project.create_schedule(asked).id, due="1")
     run = project.wait(project.find_run("latest"))
     assert (run.trigger, run.metrics["recall_at_k"].mean) == ("schedule", 1)
+
+
+def test_a_schedule_repeats_the_set_trials_and_turns_of_its_experiments_run(app, server):
+    opengrade.create_target("shop", app.url)
+    project, rows = connect(), [{"input": ["a", "b"], "expected_output": "shop"}]
+    stored = project.create_metrics_set(NewMetricsSet(name="few", metrics=[{"kind": "contains"}]))
+    request = PackRequest(target="shop", trials=2, each_turn=True, metrics_set_id=stored.id)
+    first = project.wait(project.start_run(RunInput("talks", read_records(rows)), request))
+    asked = NewSchedule(expression="rate(1 day)", experiment_id=first.experiment_id)
+    app.calls.clear()
+    fire(server.runtime.project("default"), schedule_id=project.create_schedule(asked).id, due="1")
+    run = project.wait(project.find_run("latest"))
+    assert (run.trigger, run.names, run.gate.verdict) == ("schedule", ["contains"], "pass")
+    assert run.metrics["contains"].pass_all_k == [1, 1]
+    said = [[turn["content"] for turn in call.get("history", ())] for call in app.calls]
+    assert sorted(said) == [[], [], ["a", "shop"], ["a", "shop"]]
+
+
+def test_answers_that_were_never_given_are_not_scored_as_wrong():
+    first = opengrade.evaluate(items(9), lambda _: "shop", ["contains"], limit=3)
+    again = opengrade.evaluate(items(9), metrics=["contains"], outputs=first)
+    assert (labels(again), again.run.gate.cut) == (["PASS"] * 3, "--limit 3")
+    with pytest.raises(InputError, match=f"--outputs {first.id}"):
+        connect().evaluate_pack(first.run.experiment_id, PackRequest())
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,7 +72,8 @@ def listening(handler, **options):
         yield f"http://127.0.0.1:{http.effective_port}"
     finally:
         http.task_dispatcher.shutdown()
-        http.trigger.pull_trigger(lambda: wasyncore.close_all(http._map))
+        with suppress(OSError):  # The loop, if already awake, may close the trigger first.
+            http.trigger.pull_trigger(lambda: wasyncore.close_all(http._map))
         thread.join()
 
 

@@ -7,7 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opengrade.applications.failures import AnswerFailedError, OutageError
-from opengrade.core.conversation import calls_in, conversation_id, spoken, turns_of
+from opengrade.core.conversation import (
+    calls_in,
+    conversation_id,
+    placed,
+    spoken,
+    turns_of,
+    without_gold,
+)
 from opengrade.core.encoding import Json, clean_text, to_json
 from opengrade.core.errors import ErrorType
 from opengrade.core.identity import Record
@@ -39,7 +46,8 @@ class Question(NamedTuple):
     @classmethod
     def of(cls, item: Item) -> "Question":
         history = [dict(turn) for turn in spoken(item.get("context", {}).get("history") or [])]
-        return cls(item["input"], history, item.get("metadata", {}), conversation_id(item))
+        metadata = without_gold(item.get("metadata", {}))
+        return cls(item["input"], history, metadata, conversation_id(item))
 
 
 class Application(ABC):
@@ -87,7 +95,7 @@ class Asker:
             outage = {"outage": before["outage"]} if "outage" in before else {}
             return {"output_error": "not asked, as an earlier turn got no answer", **outage}
         try:
-            output = await (self._go_on(item, before) if before else self.reply(Question.of(item)))
+            output = await (self._go_on(item, before) if before else self._ask(item))
             if len(to_json(output)) > MAX_ANSWER_BYTES:
                 raise AnswerFailedError(f"the answer holds over {MAX_ANSWER_BYTES:,} bytes")
         except AnswerFailedError as problem:
@@ -101,12 +109,18 @@ class Asker:
         self._in_a_row = 0
         return output
 
+    async def _ask(self, item: Item) -> Json:
+        question = Question.of(item)
+        output = await self.reply(question)
+        context = placed(output.get("context", {}), question.input, question.history)
+        return output | {"context": context}
+
     async def _go_on(self, item: Item, before: Item) -> Json:
         history = turns_of(sample_of(before))
-        output = await self.reply(Question.of(item | {"context": {"history": history}}))
+        output = await self._ask(item | {"context": {"history": history}})
         context, earlier = output.get("context", {}), calls_in(history)
         calls = context.get("tool_calls") or []
-        # An application that returns the whole conversation has the earlier calls in it.
+        # A target that maps `context.history` returns the whole conversation, with all its calls.
         if earlier and not ("history" in context and calls[: len(earlier)] == earlier):
             context = context | {"tool_calls": earlier + calls}
         return output | {"context": context | {"history": history}}

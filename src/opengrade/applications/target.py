@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from opengrade.applications.asking import CONCURRENCY, Question
+from opengrade.core.conversation import GOLD
 from opengrade.core.encoding import Json, text_of, to_json
 from opengrade.core.errors import InputError, validating
 from opengrade.core.identity import Request
@@ -86,7 +87,9 @@ class Target(Request):
     def _sends_the_question(self) -> Self:
         slots = {slot for text in texts_in(self.template) for slot in SLOT.findall(text)}
         for slot in slots:
-            start, dot, _ = slot.partition(".")
+            start, dot, key = slot.partition(".")
+            if start == "metadata" and key.partition(".")[0] in GOLD:
+                raise ValueError(f"body: {{{{{slot}}}}} is gold, which is never sent")
             if start not in (("input", "metadata") if dot else (*Question._fields, "messages")):
                 raise ValueError(
                     f"body: {{{{{slot}}}}} is unknown; use input, history, messages, item_id, "

@@ -23,6 +23,10 @@ from opengrade.core.tool_calls import call_of
 INTERIM = "interim"
 # The history came with the dataset, so its replies are not this application's.
 SCRIPTED = "scripted_history"
+# A log ends on the user's closing words or on a tool's result, which may need no reply.
+CLOSED = "ends_without_reply"
+# The turns that an application returned before its answer, until `placed` has sorted them.
+RETURNED = "turns"
 
 
 def spoken(turns: Iterable[Turn]) -> list[Turn]:
@@ -83,6 +87,27 @@ def exchange_fields(history: Sequence[Turn], question: Turn, replies: Sequence[T
     return fields
 
 
+def placed(context: Json, question: Any, history: Sequence[Any]) -> Json:
+    """Returns the context with the returned turns that follow the question as its `interim`.
+
+    Those before it repeat the history, or are examples. Their calls were not made for this reply.
+    """
+    if not (turns := _turns(context.get(RETURNED))):
+        return context
+    context = {key: value for key, value in context.items() if key != RETURNED}
+    asked = [n for n, turn in enumerate(turns) if turn["role"] == "user"]
+    new = asked[sum(turn["role"] == "user" for turn in history) :] or asked[-1:] or [0]
+    start = next((n for n in new if turns[n]["content"] == question), new[0]) + bool(asked)
+    earlier, calls = calls_in(turns[:start]), _listed(context.get("tool_calls"))
+    if earlier and calls[: len(earlier)] == earlier:
+        context["tool_calls"] = calls[len(earlier) :]
+    return context | ({INTERIM: turns[start:]} if turns[start:] else {})
+
+
+def without_gold(metadata: Json) -> Json:
+    return {key: value for key, value in metadata.items() if key not in GOLD}
+
+
 def each_reply(item: Item) -> Iterator[Item]:
     """Yields an item for each answered turn of the user, with that reply's history and documents.
 
@@ -100,8 +125,9 @@ def each_reply(item: Item) -> Iterator[Item]:
     ]
     earlier = [] if context.get(SCRIPTED) else [e for e in exchanges if e[0] != starts[-1]]
     # The customer's closing words need no reply, but a failure to give one must still be scored.
-    closed = bool(earlier) and earlier == exchanges and "output_error" not in item
-    metadata = {k: v for k, v in item.get("metadata", {}).items() if k not in _GOLD}
+    closed = bool(earlier and context.get(CLOSED)) and earlier == exchanges
+    closed = closed and "output_error" not in item
+    metadata = without_gold(item.get("metadata", {}))
     for number, (start, replies) in enumerate(earlier, 1):
         own = exchange_fields(turns[:start], turns[start], replies)
         own["tool_calls"] = calls_in(turns[:start]) + own["tool_calls"]
@@ -111,7 +137,8 @@ def each_reply(item: Item) -> Iterator[Item]:
         cut |= {"metadata": metadata} if metadata else {}
         texts = {key: own.pop(key) for key in ("input", "actual_output")}
         if closed and number == len(earlier):
-            cut, own = dict(item), {k: v for k, v in context.items() if k != "history"} | own
+            cut = dict(item)
+            own = {k: v for k, v in context.items() if k not in ("history", CLOSED)} | own
         else:
             cut["earlier_turn"] = True
         cut |= {"id": row_id(named.item, named.trial, number), **texts, "context": own}
@@ -131,7 +158,7 @@ def each_question(item: Item) -> Iterator[Item]:
     script = [turn["content"] for turn in history if turn["role"] == "user"]
     script += cast(list[str], asked) if is_list else [cast(str, asked)]
     opening = [turn for turn in history if turn["role"] == "system"]
-    metadata = {k: v for k, v in item.get("metadata", {}).items() if k not in _GOLD}
+    metadata = without_gold(item.get("metadata", {}))
     goldless = {k: v for k, v in item.items() if k == "trial"}
     goldless |= {"metadata": metadata, "earlier_turn": True}
     for number, said in enumerate(script, 1):
@@ -151,7 +178,8 @@ def conversation_id(item: Item) -> str:
     return row_id(*split_row_id(item["id"])[:2]) if "played" in item else item["id"]
 
 
-_GOLD = frozenset(
+# The keys of an item's metadata that say what is right.
+GOLD = frozenset(
     {"goal", "expected_tools", "expected_doc_ids", "expected_passages", "must_contain"}
     | {"any_reference", "answerable", "expected_refusal", "should_refuse"}
 )

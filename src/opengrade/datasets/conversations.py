@@ -3,7 +3,7 @@
 from itertools import zip_longest
 from typing import Any
 
-from opengrade.core.conversation import INTERIM, calls_in, exchange_fields
+from opengrade.core.conversation import CLOSED, INTERIM, calls_in, exchange_fields
 from opengrade.core.encoding import Json
 from opengrade.core.item import ToolCall, Turn
 from opengrade.core.tool_calls import call_of, first_of
@@ -15,6 +15,7 @@ from opengrade.datasets.problems import CellError
 _SPEAKERS = ("user", "assistant")
 _EXCHANGES = (("question", "answer"), ("user", "assistant"), ("human", "ai"), ("input", "output"))
 _DOCUMENTS = ("documents", "retrieval_context", "retrievalContext", "contexts", "context")
+_QUESTION_MARKS = frozenset("?\uff1f\u061f")
 _NOT_TURNS = 'each turn needs a role and content, as in [{"role": "user", "content": "Hi"}]'
 
 
@@ -49,6 +50,13 @@ def unfold(messages: Any) -> Json:
         fields["tool_calls"] = calls_in(turns)
     if INTERIM in fields:
         fields[f"context.{INTERIM}"] = fields.pop(INTERIM)
+    # A last question wants a reply, unless the assistant went on to act on it.
+    if replies:
+        may_end = "tool_calls" in replies[-1] and not replies[-1]["content"]
+    else:
+        may_end = _QUESTION_MARKS.isdisjoint(turns[last]["content"])
+    if may_end and any(turn["role"] == "assistant" and turn["content"] for turn in earlier):
+        fields[f"context.{CLOSED}"] = True
     if others := [turn for turn in turns if turn["role"] not in _SPEAKERS]:
         fields["metadata.other_messages"] = others
     return fields

@@ -4,7 +4,7 @@ from functools import lru_cache
 from shlex import quote
 from typing import Any, NamedTuple
 
-from opengrade.core.conversation import calls_in
+from opengrade.core.conversation import calls_in, placed
 from opengrade.core.encoding import Json
 from opengrade.core.text import masked
 from opengrade.datasets import matching, shapes
@@ -275,7 +275,8 @@ def _keep_answer(item: Json, context: Json) -> None:
         if found is None:
             return
         earlier = calls_in(context.get("history", ()))
-        for key, value in found.context.items():
+        beside = placed(found.context, item.get("input"), context.get("history", ()))
+        for key, value in beside.items():
             if key not in context and value is not None:
                 context[key] = documents(value, None) or [] if key == "documents" else value
             elif key == "tool_calls" and context.get(key) == earlier and isinstance(value, list):

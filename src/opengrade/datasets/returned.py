@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from opengrade.core.conversation import calls_in
+from opengrade.core.conversation import RETURNED, calls_in
 from opengrade.core.encoding import Json, from_json, plain, text_of
-from opengrade.core.item import ToolCall
+from opengrade.core.item import Turn
 from opengrade.datasets import chats
 from opengrade.datasets.conversations import read_turns
 from opengrade.datasets.fields import field_named, fold
@@ -72,7 +72,7 @@ def _unclear(shape: str) -> UnclearAnswerError:
 
 class Returned(NamedTuple):
     answer: Any
-    # Whichever it gave of documents, total_tokens, cost_usd, tool_calls and search_query.
+    # Whichever it gave of documents, total_tokens, cost_usd, tool_calls, search_query and turns.
     context: Json
 
 
@@ -207,7 +207,9 @@ def _of_mapping(given: Mapping[Any, Any]) -> Returned | None:
     if found := texts or (filled if has_company or len(given) == 1 else []):
         if any(each.answer != found[0].answer for each in found[1:]):
             raise _unclear(shape)
-        return Returned(found[0].answer, context | found[0].context)
+        chat = _of_chat(given.get("messages"))
+        logged = chat.context if chat and chat.context.get("tool_calls") else {}
+        return Returned(found[0].answer, logged | context | found[0].context)
     if chat := _of_chat(given.get("messages")):
         return Returned(chat.answer, chat.context | context)
     if answers and not filled:
@@ -334,9 +336,13 @@ def _of_chat(members: Any) -> Returned | None:
     if not all(roles) or not {"user", "assistant"} & set(roles):
         return None
     said = chats.words_of(messages[-1]) if roles[-1] == "assistant" else None
-    calls = _calls(messages)
+    turns = [turn for turn in _turns(messages) if turn["role"] in ("user", "assistant")]
+    calls, before = calls_in(turns), turns[:-1]
     # A reply alone does not show that no tool was called on the way to it.
-    return Returned(said, {"tool_calls": calls} if calls or "user" in roles else {})
+    context: Json = {"tool_calls": calls} if calls or "user" in roles else {}
+    if any(turn["role"] == "assistant" for turn in before):
+        context[RETURNED] = before
+    return Returned(said, context)
 
 
 def _requested(reply: Any) -> Json:
@@ -352,13 +358,13 @@ def _requested(reply: Any) -> Json:
             messages = items
         case _:
             messages = [given]
-    calls = _calls([each for each in messages if chats.role_of(each)])
+    calls = calls_in(_turns([each for each in messages if chats.role_of(each)]))
     return {"tool_calls": calls} if calls else {}
 
 
-def _calls(messages: list[Json]) -> list[ToolCall]:
+def _turns(messages: list[Json]) -> list[Turn]:
     try:
-        return calls_in(read_turns(messages))
+        return read_turns(messages)
     except CellError as problem:
         raise UnclearAnswerError(f"its messages cannot be read: {problem}") from None
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
+from opengrade.core.conversation import CLOSED
 from opengrade.core.encoding import Json
 from opengrade.core.tool_calls import call_of
 from opengrade.datasets import chats, conversations
@@ -73,6 +74,8 @@ def without_doubles(row: Json) -> Json:
     dropped |= {
         key for key, field in stated.items() if field in logged.values() and row[key] is None
     }
+    if "actual_output" in stated.values():  # The log is then what was asked, and wants that answer.
+        dropped |= {key for key in row if key.endswith(f"{JOINT}context.{CLOSED}")}
     return {key: value for key, value in row.items() if key not in dropped}
 
 

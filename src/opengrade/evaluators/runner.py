@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from opengrade.core.conversation import CLOSED
 from opengrade.core.item import EvaluationSample, Item, sample_of
 from opengrade.core.result import (
     EXCUSED,
@@ -37,6 +38,7 @@ Pending = list[tuple["_Unit", Later]]
 
 _RETRIEVAL_ONLY = skip("the run is retrieval-only", reason=SkipReason.RETRIEVAL_ONLY)
 _LAST_TURN_ONLY = skip("the last turn is scored for them all", reason=SkipReason.NOT_APPLICABLE)
+_NO_LAST_REPLY = skip("the conversation ends without a reply", reason=SkipReason.MISSING_ANSWER)
 
 
 class _Unit:
@@ -87,7 +89,7 @@ class _Unit:
                 return _RETRIEVAL_ONLY
         unanswered = is_blank(sample.actual_output) and not getattr(case, "replies", None)
         if self.needs_answer and not self._retrieval_only and unanswered:
-            return NO_ANSWER
+            return _without_answer(item)
         if type(case) is EvaluationResult:
             return case
         if self._check:
@@ -95,10 +97,18 @@ class _Unit:
         evaluator: Any = self.evaluator
         if isinstance(evaluator, Computed):
             recorded = evaluator.recorded(self.name, item)
-            return NO_ANSWER if recorded == NO_ANSWER and unanswered else self.settled(recorded)
+            if recorded == NO_ANSWER and unanswered:
+                return _without_answer(item)
+            return self.settled(recorded)
         if isinstance(evaluator, Judge):
             return partial(evaluator.run, case)
         return lambda _: self._limit.run(partial(_evaluate, evaluator, sample, case))
+
+
+def _without_answer(item: Item) -> EvaluationResult:
+    """Nobody knows whether a log's last turn wanted a reply, unless a reference says so."""
+    unsure = item.get("context", {}).get(CLOSED) and "expected_output" not in item
+    return _NO_LAST_REPLY if unsure else NO_ANSWER
 
 
 async def _evaluate(evaluator: Evaluator | Check[Any], sample: EvaluationSample, case: Any) -> Any:

@@ -15,6 +15,7 @@ _SUPPLY = {
     SkipReason.MISSING_USAGE.value: "record the figure for every item",
     SkipReason.MISSING_DOCUMENTS.value: "record every item's documents, with their ids and text",
     SkipReason.MISSING_INPUT.value: "record what it reads for every item",
+    SkipReason.MISSING_ANSWER.value: "score the conversations' replies with --each-turn",
     SkipReason.RETRIEVAL_ONLY.value: "score the answers too",
 }
 

@@ -130,7 +130,7 @@ def _start(
 def _draft(project: Workspace, experiment: Experiment, request: RunRequest) -> Run:
     chosen = select_metrics(project, experiment, request)
     target = target_of(project, request)
-    _check_trials(request)
+    check_trials(request)
     warnings = check_columns(project, experiment, chosen.metrics, request)
     options = RunOptions(**{key: getattr(request, key) for key in RunOptions.model_fields})
     if options.baseline:
@@ -200,12 +200,12 @@ def check_run(project: Workspace, request: PackRequest) -> None:
     """Check the metrics, policy and baseline of a run before its dataset is sent."""
     select_metrics(project, None, request)
     target_of(project, request)
-    _check_trials(request)
+    check_trials(request)
     if request.baseline:
         choose_baseline(project, request.baseline)
 
 
-def _check_trials(options: RunOptions) -> None:
+def check_trials(options: RunOptions) -> None:
     if (options.trials or 1) > 1 and not options.asks:
         raise InputError("--trials needs a task or target to ask; a file has a `trial` column")
     for rule in (options.policy or {}).values() if options.trials else ():
@@ -334,9 +334,18 @@ def _check_answers(
     project: Workspace, experiment: Experiment, chosen: list[ResolvedMetric], options: RunOptions
 ) -> None:
     """A file without an answer column is more likely misread than all wrong."""
-    readers = Runner(chosen).answer_readers
-    if options.retrieval_only or options.asks or not readers:
+    if options.asks:
         return
+    last = RUNS.of(project).find(experiment.last_run_id or "") if experiment.own_outputs else None
+    if last and last.options.asks and not output_batches(project, experiment.id).page(limit=1):
+        raise InputError(
+            f"the experiment has no outputs, as run {last.id} asked the application. Name a "
+            f"target, or score that run's answers with --outputs {last.id}"
+        )
+    readers = Runner(chosen).answer_readers
+    if options.retrieval_only or not readers:
+        return
+    answered = {"actual_output", "output_error", *["history"] * options.each_turn}
     if experiment.own_outputs:
         sources = (batch.source for batch in output_batches(project, experiment.id).all())
     else:
@@ -344,7 +353,7 @@ def _check_answers(
         sources = (source for source in [dataset.source])
     columns = None
     for source in sources:
-        if {"actual_output", "output_error"} & set(source.fields):
+        if answered & set(source.fields):
             return
         columns = source.columns
     if columns is not None:

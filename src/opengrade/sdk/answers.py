@@ -23,6 +23,8 @@ class Answer:
     cost_usd: float | None = None
     tool_calls: Sequence[Mapping[str, Any]] | None = None
     search_query: str | None = None
+    # What was said before the answer, each turn with a `role` and `content`.
+    turns: Sequence[Mapping[str, Any]] | None = None
 
 
 def documents_of(found: Iterable[Any]) -> list[Json]:

@@ -20,6 +20,7 @@ from opengrade.project import Project
 from opengrade.projects.outputs import OUTPUT_KEYS, with_output
 from opengrade.runs.answering import NewAnswers, OpenItem
 from opengrade.runs.preview import Estimate
+from opengrade.runs.rescoring import OutputsOfRun
 from opengrade.runs.run import Caller, Run
 from opengrade.runs.start import PackRequest, RunInput
 from opengrade.sdk.code_metrics import CodeMetric
@@ -70,6 +71,10 @@ def start(
         request.caller = Caller()
     if request.asks and given.outputs is not None:
         raise InputError("give the answers as outputs, or a task or target to ask, not both")
+    if isinstance(given.outputs, OutputsOfRun) and not request.cut:
+        # That run has no answer for the items that its cut left out.
+        source = project.find_run(given.outputs.run).options
+        request.limit, request.where = source.limit, source.where
     experiment = project.prepare_run(given, request, key)
     on_read()
     if dry_run:

@@ -20,9 +20,17 @@ from opengrade.live.traces import MAX_DATASET_TRACES, TraceSelection
 from opengrade.projects.datasets import get_dataset
 from opengrade.projects.experiments import EXPERIMENTS, Experiment, get_experiment
 from opengrade.projects.idempotency import claim
+from opengrade.projects.metrics_sets import current_default_set
 from opengrade.runs.baselines import choose_baseline
 from opengrade.runs.run import RUNS
-from opengrade.runs.start import PackRequest, RunInput, check_columns, select_metrics, target_of
+from opengrade.runs.start import (
+    PackRequest,
+    RunInput,
+    check_columns,
+    check_trials,
+    select_metrics,
+    target_of,
+)
 from opengrade.triggers.delivery import DELIVERIES, Trigger
 
 MAX_SCHEDULES = 100
@@ -109,6 +117,7 @@ def create_schedule(
         get_dataset(project, request.dataset_id)
     run_request = _request(request)
     target_of(project, run_request)
+    check_trials(run_request)
     chosen = select_metrics(project, experiment, run_request)
     if experiment:
         check_columns(project, experiment, chosen.metrics, run_request)
@@ -136,12 +145,16 @@ def _like_last_run(project: Workspace, request: NewSchedule, experiment: Experim
         return request
     request = request.model_copy(update={"target": request.target or last.options.target})
     request.retrieval_only |= last.options.retrieval_only
+    request.each_turn |= last.options.each_turn
+    if request.target:
+        request.trials = request.trials or last.options.trials
     if last.options.asks and not request.target:
         raise InputError(
             "that experiment's answers came from a task or target on its caller's machine, which "
             "a schedule cannot ask; store a target with `opengrade targets create`, and name it"
         )
-    if not (request.metrics or last.metrics_set_id or experiment.metrics_set_id):
+    follows = experiment.metrics_set_id or last.metrics_set_id == current_default_set(project).id
+    if not (request.metrics or follows):
         if last.options.caller and Computed.kind in last.kinds:
             raise InputError("a schedule cannot run the last run's metric functions; give metrics")
         request.metrics = [
