@@ -18,8 +18,8 @@ jobs:
     env:
       LLM_MODEL: openai/gpt-6-luna
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
           cache: pip
@@ -30,13 +30,13 @@ jobs:
 
       # A cache entry never changes, so each run saves a new one and restores the newest.
       - name: Restore the judges' replies
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: .opengrade
           key: opengrade-replies-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: opengrade-replies-
       - name: Restore main's run
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: baseline.jsonl.gz
           key: opengrade-baseline-${{ github.run_id }}-${{ github.run_attempt }}
@@ -62,19 +62,19 @@ jobs:
         id: accept
         if: ${{ github.event_name == 'workflow_dispatch' && github.ref == 'refs/heads/main' }}
         run: opengrade export "ci-$GITHUB_RUN_ID" --output baseline.jsonl.gz
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: ${{ !cancelled() && (steps.export.outcome == 'success' || steps.accept.outcome == 'success') }}
         with:
           path: baseline.jsonl.gz
           key: opengrade-baseline-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: always()
         with:
           path: .opengrade
           key: opengrade-replies-${{ github.run_id }}-${{ github.run_attempt }}
 
       # report.html holds the items' text. Leave it out unless every reader of the repository may see that.
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: opengrade
