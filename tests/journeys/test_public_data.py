@@ -1,9 +1,12 @@
-"""Runs on real public data, which is kept beside the project."""
+"""Runs on whole datasets: generated ones, and public ones that are kept beside the project."""
 
 import json
+import random
 
 import pytest
+import pytrec_eval
 
+from benchmarks import sets
 from tests.journeys.test_cli import JUDGES
 from tests.support.hosts import EXAMPLES
 
@@ -14,6 +17,43 @@ TREC_NAMES = {
     "MRR": "mrr",
     "nDCG": "ndcg",
 }
+
+
+def test_retrieval_metrics_equal_trec_eval_on_random_rankings(cli, write):
+    chance, pool = random.Random(7), [f"doc{n}" for n in range(25)]
+    qrels, ranked = {}, {}
+    for query in (f"q{n}" for n in range(200)):
+        qrels[query] = {doc: chance.randint(0, 1) for doc in chance.sample(pool, 12)} | {"doc0": 1}
+        # Few distinct scores, so that ties are broken as trec_eval breaks them.
+        ranked[query] = {
+            doc: float(chance.randint(1, 6)) for doc in chance.sample(pool, chance.randint(1, 15))
+        }
+    kinds = {"success": "hit_at_k", "recall": "recall_at_k", "P": "precision_at_k"}
+    entries = [
+        {"name": f"{name}_{k}", "kind": kind, "config": {"k": k}}
+        for name, kind in (kinds | {"ndcg_cut": "ndcg"}).items()
+        for k in (1, 5, 10)
+    ] + [{"name": "recip_rank", "kind": "mrr", "config": {"k": 15}}]
+    run_lines = (
+        f"{query} Q0 {doc} {rank} {score} test\n"
+        for query, docs in ranked.items()
+        for rank, (doc, score) in enumerate(docs.items(), 1)
+    )
+    gold_lines = (
+        f"{q} 0 {doc} {grade}\n" for q, docs in qrels.items() for doc, grade in docs.items()
+    )
+    files = write("run.txt", "".join(run_lines)), "--qrels", write("qrels.txt", "".join(gold_lines))
+    run = cli("run", *files, "--metrics", write("m.json", json.dumps(entries)), "--json").json
+
+    oracle = pytrec_eval.RelevanceEvaluator(qrels, {entry["name"] for entry in entries})
+    expected = {
+        (query, name): score
+        for query, scores in oracle.evaluate(ranked).items()
+        for name, score in scores.items()
+    }
+    found = {(r["item_id"], r["metric"]): r["score"] for r in cli("results", run["id"]).lines}
+    assert len(found) == 200 * 13
+    assert found == pytest.approx(expected, abs=1e-9, rel=0)
 
 
 @pytest.mark.parametrize("form", ["jsonl", "trec"])
@@ -42,17 +82,19 @@ def test_retrieval_metrics_equal_trec_eval(shared, cli, write, form):
     assert means == pytest.approx(expected["mean"], abs=1e-9, rel=0)
 
 
-def test_five_calls_an_item_then_three_then_none(shared, cli, judge, write):
-    lines = (shared / "bench/rag100.jsonl").read_text().splitlines()
-    items = [json.loads(line) for line in lines]
-    changed = [{**item, "actual_output": f"In short: {item['actual_output']}"} for item in items]
+@pytest.mark.parametrize("source", ["generated", "rag100"])
+def test_five_calls_an_item_then_three_then_none(request, source, cli, judge, write):
+    items = list(sets.tickets(20))
+    if source == "rag100":
+        items = list(sets.read(request.getfixturevalue("shared") / "bench/rag100.jsonl"))
+    changed, count = list(sets.reworded(items)), len(items)
 
     for data, calls, characters in ((items, 5, 12_500), (changed, 3, 7000), (changed, 0, 0)):
         judge.stats.clear()
         run = cli("run", write("d.jsonl", data), "--json").json
-        assert [run["metrics"][name]["scored"] for name in JUDGES] == [100] * 5
-        assert run["usage"]["llm_calls"] == judge.stats["calls"] == calls * 100
-        assert judge.stats["prompt_chars"] <= characters * 100
+        assert [run["metrics"][name]["scored"] for name in JUDGES] == [count] * 5
+        assert run["usage"]["llm_calls"] == judge.stats["calls"] == calls * count
+        assert judge.stats["prompt_chars"] <= characters * count
 
 
 def test_without_a_model_the_example_passes_and_says_how_to_turn_the_judges_on(cli):
