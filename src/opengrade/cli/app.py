@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 import traceback
 from typing import Annotated
@@ -21,7 +20,7 @@ from opengrade.cli import (
     serving,
     targets,
 )
-from opengrade.cli.datasets import convert, init, inspect
+from opengrade.cli.files import convert, init, inspect
 from opengrade.cli.generating import generate
 from opengrade.cli.report_files import ReportFiles
 from opengrade.cli.reviewing import baselines
@@ -111,8 +110,8 @@ def _report(problem: Exception) -> str:
     if isinstance(problem, OpengradeError | OSError | ValidationError):
         message = explain(problem) if isinstance(problem, ValidationError) else str(problem)
         message = masked(message)
-        lines = map(printable, message.split("\n"))
-        sys.stderr.write(f"Error: {os.linesep.join(lines)}\n")
+        shown = "\n".join(map(printable, message.split("\n")))
+        sys.stderr.write(f"Error: {shown}\n")
         return message
     sys.stderr.write(masked("".join(traceback.format_exception(problem))))
     return f"opengrade failed with {type(problem).__name__}; see the log"

@@ -1,6 +1,7 @@
 """Ids, names and time stamps of stored things."""
 
 import secrets
+import threading
 import time
 from datetime import UTC, datetime
 from typing import Annotated
@@ -25,9 +26,16 @@ Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
+_issuing = threading.Lock()
+_latest = 0
+
+
 def new_id() -> str:
-    """Unique, and later ids sort later. Not a secret."""
-    return f"{time.time_ns() // 1000:013x}{secrets.token_hex(4)[:7]}"
+    """Unique, and later ids sort later, also within one tick of a coarse clock. Not a secret."""
+    global _latest
+    with _issuing:
+        _latest = max(_latest + 1, time.time_ns() // 1000)
+        return f"{_latest:013x}{secrets.token_hex(4)[:7]}"
 
 
 def name_for(path: str) -> str:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import subprocess
 from urllib.parse import quote
 
 # Controls, the overrides that reorder text, and what XML and UTF-8 cannot hold.
@@ -65,3 +67,8 @@ def masked(text: str, *more: str) -> str:
             for form in (secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1]):
                 text = text.replace(form, "***")
     return _KEY_LIKE.sub("***", text)
+
+
+def quoted(text: str) -> str:
+    """Quotes an argument of a command that we suggest. Windows' `cmd` has no single quotes."""
+    return subprocess.list2cmdline([text]) if os.name == "nt" else shlex.quote(text)

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from difflib import get_close_matches
 from functools import lru_cache
-from shlex import quote
 from typing import Literal, NamedTuple
 
+from opengrade.core.text import quoted
 from opengrade.datasets.problems import shown
 
 Part = Literal["item", "context", "metadata"]
@@ -161,11 +161,11 @@ def advice(field: str, column: str) -> str:
         return (
             f"the dataset has no reference, and new answers would replace its column"
             f" {shown(column)}. If that is the reference, pass --column"
-            f" expected_output={quote(column)}; if there is none, pass --column expected_output="
+            f" expected_output={quoted(column)}; if there is none, pass --column expected_output="
         )
-    fix = f"--column {field}={quote(column)}"
+    fix = f"--column {field}={quoted(column)}"
     if field == "latency_ms":
-        fix += f" or --column latency_s={quote(column)}"
+        fix += f" or --column latency_s={quoted(column)}"
     return (
         f"column {shown(column)} is not read, and no other gives {field}. If it holds that, pass"
         f" {fix}; if not, pass --column {field}="

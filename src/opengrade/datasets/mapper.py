@@ -1,12 +1,11 @@
 """Turns rows into items, working out once for each set of column names what goes where."""
 
 from functools import lru_cache
-from shlex import quote
 from typing import Any, NamedTuple
 
 from opengrade.core.conversation import calls_in, placed
 from opengrade.core.encoding import Json
-from opengrade.core.text import masked
+from opengrade.core.text import masked, quoted
 from opengrade.datasets import matching, shapes
 from opengrade.datasets.cells import Alternatives, Cells, Read
 from opengrade.datasets.documents import documents, with_ids
@@ -247,8 +246,8 @@ class Mapper:
         if earlier != target:
             raise self._problems.error(
                 f"column {shown(column)} reads as {earlier} in some rows and as {target} in others,"
-                f" which have other columns. Choose with --column {earlier}={quote(column)}"
-                f" or --column {target}={quote(column)}"
+                f" which have other columns. Choose with --column {earlier}={quoted(column)}"
+                f" or --column {target}={quoted(column)}"
             )
 
 
@@ -292,5 +291,5 @@ def _both(first: str, second: str, field: str) -> str:
     first, second = (column.partition(shapes.JOINT)[0] for column in (first, second))
     return (
         f"columns {shown(first)} and {shown(second)} could both be {field}."
-        f" Choose with --column {field}={quote(first)} or --column {field}={quote(second)}"
+        f" Choose with --column {field}={quoted(first)} or --column {field}={quoted(second)}"
     )

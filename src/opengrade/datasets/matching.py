@@ -1,8 +1,8 @@
 """Which field each column of a row fills, judged by the names of all of the row's columns."""
 
 from collections.abc import Collection, Sequence
-from shlex import quote
 
+from opengrade.core.text import quoted
 from opengrade.datasets.fields import SPARE_REFERENCES, field_named, fold, root_of
 from opengrade.datasets.problems import shown
 from opengrade.datasets.shapes import JOINT
@@ -70,19 +70,19 @@ def hint(column: str, filled: Collection[str]) -> str | None:
     if name in _SECONDS_OR_NOT and "latency_ms" not in filled:
         return (
             f"{shown(column)} has no unit, so it is not scored. Give one with"
-            f" --column latency_s={quote(column)} or --column latency_ms={quote(column)}."
+            f" --column latency_s={quoted(column)} or --column latency_ms={quoted(column)}."
         )
     if name in ("cost", "totalcost", "tokencost") and "cost_usd" not in filled:
-        return f"{kept}, as it has no currency. For USD, pass --column cost_usd={quote(column)}."
+        return f"{kept}, as it has no currency. For USD, pass --column cost_usd={quoted(column)}."
     if name == "context" and "documents" not in filled:
         return (
             f"{kept}: beside these column names it is DeepEval's gold context. If it holds the"
-            f" retrieved documents, pass --column documents={quote(column)}."
+            f" retrieved documents, pass --column documents={quoted(column)}."
         )
     if column.startswith("__expected"):
         return f"{kept}: promptfoo's assertions are not run. Write them as metrics."
     if root_of(column) == "outputs" and "expected_output" not in filled:
-        return f"{kept}. If it is the reference, pass --column expected_output={quote(column)}."
+        return f"{kept}. If it is the reference, pass --column expected_output={quoted(column)}."
     return None
 
 

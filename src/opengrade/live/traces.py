@@ -169,11 +169,11 @@ class Traces:
         return self._settings.assign("settings", **changes)
 
     def calls_today(self) -> int:
-        return (self._calls.find(f"{now():%F}") or Calls()).count
+        return (self._calls.find(f"{now():%Y-%m-%d}") or Calls()).count
 
     def take_call(self, cap: int) -> bool:
         """Count one judge call unless the cap is reached, whoever else is counting."""
-        day, taken = f"{now():%F}", False
+        day, taken = f"{now():%Y-%m-%d}", False
 
         def take(calls: Calls) -> None:
             nonlocal taken

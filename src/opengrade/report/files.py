@@ -10,6 +10,7 @@ from tempfile import TemporaryFile
 from typing import BinaryIO, Literal
 
 from opengrade.core.errors import ConflictError, InputError
+from opengrade.core.files import replacing
 from opengrade.core.item import Item
 from opengrade.core.records import every
 from opengrade.datasets.export import FORMATS, write_dataset
@@ -74,20 +75,12 @@ def write(path: Path, chunks: Iterable[bytes]) -> None:
     """Whole or not at all, and compressed if its name ends in `.gz`."""
     check_writable(path)
     direct = path.exists() and not path.is_file()  # Such as /dev/stdout.
-    target = path if direct else path.resolve()
-    draft = target if direct else target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            if path.suffix == ".gz":
-                with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                    packed.writelines(chunks)
-            else:
-                file.writelines(chunks)
-        if not direct:
-            draft.replace(target)
-    finally:
-        if not direct:
-            draft.unlink(missing_ok=True)
+    with path.open("wb") if direct else replacing(path.resolve()) as file:
+        if path.suffix == ".gz":
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                packed.writelines(chunks)
+        else:
+            file.writelines(chunks)
 
 
 def _sliced(project: Project, review: RunReport) -> RunReport:

@@ -4,7 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from opengrade.cli import datasets as files
+from opengrade.cli import files
 from opengrade.core.errors import InputError
 from opengrade.datasets import read_dataset
 

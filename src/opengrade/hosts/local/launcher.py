@@ -51,7 +51,8 @@ class ThreadLauncher:
                 pass  # Whoever looks at the run next meets the same fault, and reports it.
             finally:
                 del self._threads[execution]
-                Path(lock.lock_file).unlink(missing_ok=True)
+                with suppress(OSError):  # Windows refuses, and there the release removes it.
+                    Path(lock.lock_file).unlink()
                 lock.release()
 
         self._threads[execution] = thread = threading.Thread(target=work, daemon=True)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from opengrade.core.errors import StorageError
 from opengrade.core.ports import Execution
 from opengrade.core.workspace import Runtime
-from opengrade.hosts.local.folder import FolderBlobs, SignedUploads
+from opengrade.hosts.local.folder import FolderBlobs
 from opengrade.hosts.local.launcher import ThreadLauncher, execute
 from opengrade.hosts.local.sqlite import SqliteTable
+from opengrade.hosts.local.uploads import SignedUploads
 from opengrade.hosts.runtime import build_runtime
 from opengrade.hosts.settings import Settings, load_settings
 from opengrade.jobs import run_job

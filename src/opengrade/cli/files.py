@@ -1,0 +1,176 @@
+"""Commands that read and write dataset files, and store nothing."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from opengrade.cli.options import (
+    Qrels,
+    print_hints,
+    print_mapping,
+    reads_file,
+)
+from opengrade.core.errors import InputError
+from opengrade.core.files import replacing
+from opengrade.core.text import clipped, printable, quoted
+from opengrade.shipped import ROOT
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from opengrade.core.item import Item
+    from opengrade.datasets import Reading, ReadOptions
+
+
+PREVIEW_CHARS = 200
+PREVIEW_MEMBERS = 5
+
+Dataset = Annotated[
+    str, typer.Argument(metavar="FILE", help="A dataset file, or - for standard input.")
+]
+
+EXAMPLE_FILES = ("support.jsonl", "metrics.yaml", "policy.yaml")
+
+
+@reads_file
+def inspect(
+    file: Dataset,
+    metrics: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A metrics file, in place of the defaults.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    *,
+    options: "ReadOptions",
+    qrels: Qrels = None,
+) -> None:
+    """Show how a file is read, and which metrics apply. It scores nothing."""
+    from rich.console import Console
+
+    from opengrade.core.encoding import to_json
+    from opengrade.datasets import read_dataset
+    from opengrade.runs.preview import applicable
+    from opengrade.sdk.selection import select
+
+    reading = read_dataset(file, options, qrels=qrels)
+    findings: dict[str, Any] = {"items": 0}
+
+    def counted() -> Iterator["Item"]:
+        for item in reading:
+            findings["items"] += 1
+            findings.setdefault("first_item", item)
+            yield item
+
+    findings["metrics"] = [
+        {"name": name, "applies_to": count, "note": note}
+        for name, count, note in applicable(counted(), select(metrics).entries)
+    ]
+    findings |= {"mapping": reading.mapping, "columns": reading.columns, "hints": reading.hints}
+    if as_json:
+        typer.echo(to_json(findings))
+    else:
+        _print_findings(Console(highlight=False, markup=False, emoji=False), reading, findings)
+
+
+@reads_file
+def convert(
+    file: Dataset,
+    target: Annotated[
+        str, typer.Argument(help="The .jsonl, .csv or .xlsx to write, or - for standard output.")
+    ],
+    to: Annotated[
+        str | None,
+        typer.Option("--format", help="jsonl, csv or xlsx, if the target's name does not say."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the target.")] = False,
+    *,
+    options: "ReadOptions",
+    qrels: Qrels = None,
+) -> None:
+    """Write a dataset in opengrade's shape, as JSONL, CSV or XLSX."""
+    from rich.console import Console
+
+    from opengrade.datasets import read_dataset
+    from opengrade.datasets.export import FORMATS, write_dataset
+
+    path = None if target == "-" else Path(target)
+    form = (to or (path.suffix[1:] if path else "jsonl")).lower()
+    if form not in FORMATS:
+        raise InputError(f"{target}: choose --format from {', '.join(FORMATS)}")
+    if path and path.exists() and not force:
+        raise InputError(f"{target} exists; pass --force to replace it")
+    reading = read_dataset(file, options, qrels=qrels)
+    # Nothing reaches the target until every row has been read.
+    try:
+        with replacing(path) if path else tempfile.TemporaryFile() as draft:
+            write_dataset(reading, draft, form)
+            if not path:
+                draft.seek(0)
+                shutil.copyfileobj(draft, sys.stdout.buffer)
+    except BrokenPipeError:
+        raise
+    except OSError as problem:
+        raise InputError(f"{target} cannot be written: {problem.strerror}") from None
+    print_mapping(Console(stderr=True), reading)
+
+
+def _print_findings(console: "Console", reading: "Reading[Item]", findings: dict[str, Any]) -> None:
+    from rich.table import Table
+
+    def show(heading: str, rows: list[tuple[str, ...]]) -> None:
+        table = Table.grid(padding=(0, 1), pad_edge=True, collapse_padding=False)
+        for row in rows:
+            table.add_row(*map(printable, row))
+        for each in table.columns:
+            each.overflow = "fold"
+        console.print(f"\n{heading}", style="bold")
+        console.print(table)
+
+    total = findings["items"]
+    console.print(f"{printable(reading.name)}: {total:,} item{'s' * (total != 1)}")
+    show("Mapping", [(field, f"← {column}") for field, column in reading.mapping.items()])
+    show("First item", list(_outline("", findings["first_item"])))
+    show(
+        "Metrics",
+        [
+            (metric["name"], f"{metric['applies_to']:,} of {total:,}", metric["note"])
+            for metric in findings["metrics"]
+        ],
+    )
+    if reading.hints:
+        console.print()
+        print_hints(console, reading)
+
+
+def _outline(path: str, value: Any) -> Iterator[tuple[str, ...]]:
+    """A line for each field, and for the first few documents and turns."""
+    from opengrade.core.encoding import text_of
+
+    if path in ("", "context", "metadata"):
+        for key, member in value.items():
+            yield from _outline(f"{path}.{key}" if path else key, member)
+    elif path in ("context.documents", "context.history") and value:
+        for position, member in enumerate(value[:PREVIEW_MEMBERS]):
+            yield from _outline(f"{path}[{position}]", member)
+        if len(value) > PREVIEW_MEMBERS:
+            yield "", f"and {len(value) - PREVIEW_MEMBERS} more"
+    else:
+        yield path, clipped(text_of(value), PREVIEW_CHARS)
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("eval"),
+) -> None:
+    """Write an example dataset, metrics file and policy."""
+    if taken := [str(folder / name) for name in EXAMPLE_FILES if (folder / name).exists()]:
+        raise InputError(f"{', '.join(taken)} would be overwritten; name another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in EXAMPLE_FILES:
+        (folder / name).write_bytes((ROOT / "examples" / name).read_bytes())
+    dataset, metrics, policy = (quoted(str(folder / name)) for name in EXAMPLE_FILES)
+    typer.echo(f"Wrote an example to {folder}. Score it with:\n")
+    typer.echo(f"  opengrade run {dataset} --metrics {metrics} --policy {policy}")
