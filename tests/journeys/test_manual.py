@@ -51,6 +51,12 @@ def test_the_readmes_first_command():
     assert "Gate: PASS" in shell(command, ROOT)
 
 
+def test_the_readmes_path_for_answers_in_a_file(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (script,) = (each for each in blocks("README.md", "sh") if "--baseline main" in each)
+    assert shell(script, tmp_path).count("Gate: PASS") == 2
+
+
 def test_the_agents_log(tmp_path):
     assert "Gate: PASS" in shell(blocks("docs/agents.md", "sh")[0], tmp_path)
 
