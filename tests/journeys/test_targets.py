@@ -140,6 +140,12 @@ def test_an_items_text_stays_a_value_and_gold_is_never_sent(app, write, monkeypa
         ((200, "<h1>shop closed</h1>", {"Content-Type": "text/html"}), "ERROR", 1),
         ((500, "shop", {}), "FAIL", 1),
         ({"error": "shop"}, "FAIL", 1),
+        ({"answer": "The shop is down.", "error": "no index"}, "FAIL", 1),
+        (
+            events('{"choices": [{"delta": {"content": "shop"}, "finish_reason": null}]}'),
+            "ERROR",
+            4,
+        ),
         (events("shop", '{"error": "overloaded"}'), "FAIL", 1),
     ],
 )
@@ -204,6 +210,35 @@ def test_retry_asks_only_for_what_is_missing(app, cli, write, request, where):
     assert sorted(each["input"] for each in app.calls) == ["q110", "q3"]
 
 
+@pytest.mark.parametrize(
+    ("change", "down", "code"),
+    [
+        ({"headers": {"Authorization": "Bearer new-token-1"}, "timeout": 9}, ["q1"], 0),
+        ({"response": {"actual_output": "b"}}, ["q1"], 2),
+        ({"headers": {"X-Build": "2"}}, ["q1"], 2),
+        ({"response": {"actual_output": "b"}}, ["q0", "q1"], 0),
+    ],
+)
+def test_a_retry_mixes_no_two_applications(app, cli, write, change, down, code):
+    target = {"url": app.url, "response": {"actual_output": "a"}}
+    app.respond = lambda body: (503, "", {}) if body["input"] in down else {"a": "shop"}
+    file = write("t.yaml", json.dumps(target))
+    cli("run", write("d.jsonl", items(2)), "--target", file, "--metric", "contains")
+    app.respond = lambda _: {"a": "shop", "b": "shop"}
+    write("t.yaml", json.dumps(target | change))
+    retried = cli("retry", "latest")
+    assert (retried.code, "has changed" in retried.err) == (code, bool(code))
+    assert not code or cli("retry", "latest", "--same-application").code == 0
+
+
+def test_a_chat_streams_calls_are_put_together(app):
+    pieces = [{"name": "refund", "arguments": ""}, {"arguments": '{"ord'}, {"arguments": 'er": 7}'}]
+    deltas = [{"tool_calls": [{"index": 0, "function": each}]} for each in pieces]
+    app.respond = lambda _: events(*(json.dumps({"choices": [{"delta": d}]}) for d in deltas))
+    rows = [{"input": "q", "expected_tools": [{"name": "refund", "arguments": {"order": 7}}]}]
+    assert opengrade.evaluate(rows, metrics=["tool_correctness"], target=app.url)
+
+
 @pytest.mark.parametrize("on_server", [False, True])
 def test_an_interrupted_task_loses_no_answer(request, on_server):
     if on_server:
@@ -227,7 +262,13 @@ def test_an_interrupted_task_loses_no_answer(request, on_server):
     run = project.wait(project.find_run("latest"))
     with pytest.raises(ConflictError, match="--task"):
         project.retry_run(run.id, Retry())
-    assert opengrade.retry(run.id, lambda question: asked.append(question) or "shop")
+
+    def another(question):
+        return asked.append(question) or "shop"
+
+    with pytest.raises(ConflictError, match="has changed"):
+        opengrade.retry(run.id, another)
+    assert opengrade.retry(run.id, another, same_application=True)
     assert sorted(asked) == ["q2", "q3"]
 
 

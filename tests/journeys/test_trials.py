@@ -67,6 +67,7 @@ def test_trials_are_asked_for_counted_and_shown(host, cli, tmp_path):
         assert "1 of 2 items flaky" in text
 
     again = run(items([1, 1]), outputs=found)
+    assert "of 6 scored trials failed" in again.gate.reasons[0]
     assert again.metrics["exact_match"].pass_all_k == stats.pass_all_k
     with pytest.raises(opengrade.OpengradeError, match="needs --trials 3"):
         run(items([1, 1]), task, trials=2, policy=policy)

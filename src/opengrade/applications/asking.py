@@ -55,6 +55,8 @@ class Application(ABC):
 
     # What a run records of it, which holds no secret.
     label: str
+    # A hash of what decides its answers, as far as that shows from here. Credentials do not count.
+    fingerprint: str
     concurrency: int
 
     @abstractmethod

@@ -12,7 +12,7 @@ from opengrade.applications.asking import MAX_ANSWER_BYTES, Application, Questio
 from opengrade.applications.failures import AnswerFailedError, OutageError, misfit, of_status
 from opengrade.applications.replies import ReplyReader
 from opengrade.applications.target import SLOT, Secrets, Target, with_texts
-from opengrade.core.encoding import Json, text_of, to_json
+from opengrade.core.encoding import Json, digest, text_of, to_json
 from opengrade.core.text import excerpt
 from opengrade.datasets.paths import ABSENT, follow, steps_of
 
@@ -27,6 +27,7 @@ class HttpApplication(Application):
 
     def __init__(self, target: Target, secrets: Secrets, *, own: bool = False) -> None:
         self.label, self.concurrency = secrets.hide(target.label), target.concurrency
+        self.fingerprint = digest(secrets.hide(target.without_credentials()))
         self._target, self._secrets, self._template = target, secrets, target.template
         self._reader = ReplyReader(target.response)
         self._session: aiohttp.ClientSession | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from opengrade.applications.failures import AnswerFailedError, misfit
+from opengrade.applications.failures import AnswerFailedError, OutageError, misfit
 from opengrade.core.encoding import Json, from_json, text_of
 from opengrade.core.errors import InputError
 from opengrade.datasets import read_output_records
@@ -49,7 +49,10 @@ class ReplyReader:
             if content_type == "text/html" and text.lstrip().startswith("<"):
                 raise UnfitError("it is a web page")
             if content_type == "text/event-stream":
-                return self._of_events(list(_events(text)))
+                events = list(_events(text))
+                if _is_cut(events) and "[DONE]" not in text:
+                    raise OutageError("the stream ended before the answer did")
+                return self._of_events(events)
             is_json = content_type.endswith("json") or text.lstrip().startswith("{")
             return self._of_value(
                 _parsed(text, strict=content_type.endswith("json"))
@@ -71,12 +74,15 @@ class ReplyReader:
 
     def _of_value(self, value: Any) -> Json:
         found = {field: follow(value, steps) for field, steps in self._paths.items()}
-        if found.get(ANSWER) is ABSENT:
+        if ANSWER in found and self._paths[ANSWER][:1] != ["error"]:
             _check_error(value)
+        if found.get(ANSWER) is ABSENT:
             raise UnfitError(f"there is nothing at {self._mapping[ANSWER]}")
         if ANSWER in found:
             return self._record(content_of(found.pop(ANSWER)), _usage(value), found)
         answer, context = split_returned(value)
+        if answer is not value:  # A structured answer may have a key of that name.
+            _check_error(value)
         return self._record(answer, _usage(value) | context, found)
 
     def _of_events(self, events: list[tuple[str, Any]]) -> Json:
@@ -118,6 +124,8 @@ class ReplyReader:
         if whole and not pieces:
             repeats = whole[-1].startswith(("".join(whole[:-1]), *whole[-2:-1]))
             pieces = whole[-1:] if repeats else whole
+        if calls := _streamed_calls(events):
+            context["tool_calls"] = calls
         return self._record("".join(pieces), context, found)
 
     def _record(self, answer: Any, context: Json, mapped: Json) -> Json:
@@ -137,6 +145,36 @@ class ReplyReader:
         return {ANSWER: output.get(ANSWER), "context": output.get("context", {})}
 
 
+def _choices(events: list[tuple[str, Any]]) -> Iterator[Json]:
+    """Yields the first choice of each chunk of a chat completion."""
+    for _, event in events:
+        match event:
+            case {"choices": [dict() as choice, *_]}:
+                yield choice
+
+
+def _is_cut(events: list[tuple[str, Any]]) -> bool:
+    """Whether a chat stream said that more was to come, and never that it had finished."""
+    reasons = [each["finish_reason"] for each in _choices(events) if "finish_reason" in each]
+    return bool(reasons) and not any(reasons)
+
+
+def _streamed_calls(events: list[tuple[str, Any]]) -> list[Json]:
+    """A chat stream sends each call in pieces. They share an `index`; the first has the name."""
+    calls, latest = list[Json](), dict[str, Json]()
+    for choice in _choices(events):
+        pieces = follow(choice, ["delta", "tool_calls"])
+        for piece in pieces if isinstance(pieces, list) else ():
+            index = str(follow(piece, ["index"]))
+            name, more = (follow(piece, ["function", key]) for key in ("name", "arguments"))
+            if name and isinstance(name, str):
+                calls.append({"name": name, "arguments": ""})
+                latest[index] = calls[-1]
+            if index in latest and more not in (ABSENT, None):
+                latest[index]["arguments"] += text_of(more)
+    return calls
+
+
 def _parsed(text: str, *, strict: bool) -> Any:
     try:
         return from_json(text)
@@ -147,8 +185,10 @@ def _parsed(text: str, *, strict: bool) -> Any:
 
 
 def _check_error(value: Any) -> None:
-    if isinstance(value, dict) and value.get("error"):
-        raise ReportedError(f"the application reported an error: {text_of(value['error'])}")
+    error = value.get("error") if isinstance(value, dict) else None
+    told = any(error.values()) if isinstance(error, dict) else error
+    if told and str(error).lower() not in ("none", "null", "false"):
+        raise ReportedError(f"the application reported an error: {text_of(error)}")
 
 
 def _usage(value: Any) -> Json:

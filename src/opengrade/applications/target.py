@@ -115,6 +115,17 @@ class Target(Request):
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
+    def without_credentials(self) -> Json:
+        """Returns whom it asks, what it sends and what it reads."""
+        query = dict(parse_qsl(urlsplit(self.url).query))
+        parts = {"query": query, "headers": self.headers, "body": self.template}
+        return {"url": self.label, "response": self.response} | {
+            name: {key: each for key, each in part.items() if not CREDENTIAL.search(key)}
+            if isinstance(part, dict)
+            else part
+            for name, part in parts.items()
+        }
+
 
 def origin_of(url: str) -> str | None:
     """Returns `scheme://host:port`, or None if it is no web address."""

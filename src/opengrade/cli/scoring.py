@@ -238,6 +238,9 @@ def retry(
     ] = None,
     concurrency: Concurrency = None,
     task_timeout: Timeout = None,
+    same_application: Annotated[
+        bool, typer.Option("--same-application", help="It has changed, but answers as it did.")
+    ] = False,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     as_json: AsJson = False,
@@ -256,7 +259,8 @@ def retry(
         task=task, target=target, metrics=metrics, concurrency=concurrency, timeout=task_timeout
     ).or_remembered(found)
     _, code = _loaded(named, retrieves=returns_documents(found))
-    started = resume(project, found, code, Budget(max_calls=max_calls, max_cost=max_cost))
+    budget = Budget(max_calls=max_calls, max_cost=max_cost)
+    started = resume(project, found, code, budget, same_application=same_application)
     terminal.conclude(project, _finished(project, started, named), as_json)
 
 

@@ -199,6 +199,8 @@ class Scorecard(NamedTuple):
     spare_columns: tuple[str, ...] = ()
     # The options that chose its items.
     cut: str | None = None
+    # What the metrics count: items, trials or turns.
+    rows: str = "items"
 
 
 class Analysis(Record):

@@ -73,7 +73,7 @@ def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
         gated = {name: policy.get(name) or terms.default_bounds for name in metrics}
         for name, stats in metrics.items():
             if not stats.not_applicable:
-                findings += by_item(name, stats, gated[name].min_scored)
+                findings += by_item(name, stats, gated[name].min_scored, scores.rows)
         if not findings:
             step = "`opengrade inspect` shows what each metric lacks"
             findings.append(unsure(None, "run", "nothing was scored, as no metric applies", step))
@@ -112,7 +112,7 @@ def _unchecked(
         accepted = covered(stats, bounds.min_scored)
         left = {why: n for why, n in stats.skip_reasons.items() if accepted or why in EXCUSED}
         if left and stats.scored:
-            told = f"{name}: {sum(left.values())} of {stats.total} items ({listed(left)})"
+            told = f"{name}: {sum(left.values())} of {stats.total} {scores.rows} ({listed(left)})"
             yield told + ", as min_scored allows" * bool(accepted and skips(stats))
     if comparison is None:
         return
@@ -134,12 +134,12 @@ def _by_policy(scores: Scorecard, policy: Policy, analysis: Analysis) -> Iterato
     for name, rule in policy.items():
         mend = _mending(scores, name)
         if rule.own_bounds:
-            yield from by_level(name, scores.metrics[name], rule)
+            yield from by_level(name, scores.metrics[name], rule, scores.rows)
             found = comparison.metrics.get(name) if comparison else None
             yield from _by_drop(name, comparison, found, rule, level, mend)
         if rule.group_by:
             grouping = groupings.get(rule.group_by)
-            yield from _by_group(name, rule, grouping, comparison, level, most, mend)
+            yield from _by_group(name, rule, grouping, comparison, level, most, mend, scores.rows)
             key = GroupKey(rule.group_by, list(scores.metrics), scores.kinds)
             yield from islice(_unplaced(name, rule, key, scores.metrics), 1)
 
@@ -195,6 +195,7 @@ def _by_group(
     level: float,
     most: int,
     mend: str,
+    rows: str,
 ) -> Iterator[Finding]:
     """No group is excused for being small."""
     key, other = rule.group_by, "group by another key"
@@ -224,7 +225,7 @@ def _by_group(
     against = []
     for group, bounds in gated:
         found = group.differences.get(name)
-        findings = list(by_level(name, group.metrics[name], bounds))
+        findings = list(by_level(name, group.metrics[name], bounds, rows))
         # What stands in the way of the whole run has been said once.
         if rule.max_drop is None or not obstacle(comparison, name, rule):
             findings += _by_drop(name, comparison, found, bounds, level / len(gated), mend)

@@ -75,36 +75,37 @@ def remedy(stats: MetricStats) -> str:
     return f"{supply}, or {accept}" if supply else accept
 
 
-def by_item(name: str, stats: MetricStats, least: float | None) -> Iterator[Finding]:
+def by_item(name: str, stats: MetricStats, least: float | None, rows: str) -> Iterator[Finding]:
     """Every item must pass, so one unknown result prevents a pass."""
     if stats.scored:
         verdict = Verdict.FAIL if stats.failed else Verdict.PASS
-        message = f"{name}: {stats.failed} of {stats.scored} scored items failed"
+        message = f"{name}: {stats.failed} of {stats.scored} scored {rows} failed"
         if stats.missing_outputs:
             message += f", {stats.missing_outputs} of them for want of an answer"
         yield Finding(metric=name, rule="items", verdict=verdict, message=message)
-    if short := coverage(name, stats, least):
+    if short := coverage(name, stats, least, rows):
         yield short
     elif causes := unknown(stats, least):
-        yield _unscored(name, stats, causes)
+        yield _unscored(name, stats, causes, rows)
 
 
-def _unscored(name: str, stats: MetricStats, causes: Mapping[str, int]) -> Finding:
-    told = f"{sum(causes.values())} of {stats.eligible} items have no score: {listed(causes)}"
+def _unscored(name: str, stats: MetricStats, causes: Mapping[str, int], rows: str) -> Finding:
+    told = f"{sum(causes.values())} of {stats.eligible} {rows} have no score: {listed(causes)}"
     return unsure(name, "errors" if stats.errors else "min_scored", told, remedy(stats))
 
 
-def by_level(name: str, stats: MetricStats, rule: Bounds) -> Iterator[Finding]:
+def by_level(name: str, stats: MetricStats, rule: Bounds, rows: str = "items") -> Iterator[Finding]:
     """A bound passes if it holds with the unknowns at 0, and fails if it breaks with them at 1."""
     if not rule.demands:
         return
-    short, causes = coverage(name, stats, rule.min_scored), unknown(stats, rule.min_scored)
+    short = coverage(name, stats, rule.min_scored, rows)
+    causes = unknown(stats, rule.min_scored)
     if short:
         yield short
     elif not rule.bounded and causes:
-        yield _unscored(name, stats, causes)
+        yield _unscored(name, stats, causes, rows)
     elif not rule.bounded:
-        message = f"{name}: {stats.scored} of {stats.eligible} items were scored"
+        message = f"{name}: {stats.scored} of {stats.eligible} {rows} were scored"
         yield Finding(metric=name, rule="min_scored", verdict=Verdict.PASS, message=message)
     if rule.min_pass_all and stats.scored:
         yield _by_trials(name, stats, rule.min_pass_all)
@@ -153,13 +154,13 @@ def _by_trials(name: str, stats: MetricStats, rule: PassAll) -> Finding:
     return unsure(name, key, f"{told}between {low:.3f} and {high:.3f}", step)
 
 
-def coverage(name: str, stats: MetricStats, least: float | None) -> Finding | None:
+def coverage(name: str, stats: MetricStats, least: float | None, rows: str) -> Finding | None:
     """Objects if nothing was scored, or less than a stated `min_scored`."""
     if stats.scored and (least is None or covered(stats, least)):
         return None
     told = "nothing was scored"
     if stats.scored:
-        told = f"only {stats.scored} of {stats.eligible} items were scored, below {least:.0%}"
+        told = f"only {stats.scored} of {stats.eligible} {rows} were scored, below {least:.0%}"
     causes = listed(unknown(stats, None) or stats.skip_reasons) or "it has no items"
     return unsure(name, "min_scored", f"{told}: {causes}", remedy(stats))
 

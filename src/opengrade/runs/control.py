@@ -20,6 +20,7 @@ from opengrade.runs.run import (
     IMPORTED,
     RUN_NAMES,
     RUNS,
+    Caller,
     Run,
     Status,
     accepted,
@@ -46,6 +47,10 @@ class Retry(Request):
     )
     answering: bool = Field(
         default=False, description="Of a run with a `caller`: you will send the missing outputs."
+    )
+    caller: Caller | None = Field(default=None, description="With `answering`: what you will ask.")
+    same_application: bool = Field(
+        default=False, description="Its fingerprint differs, but it answers as it did."
     )
 
 
@@ -144,6 +149,7 @@ def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
             "`opengrade retry` with the --task or --target and the --metrics that it began with, "
             "or call `opengrade.retry`"
         )
+    caller = _next_caller(project, run, request)
 
     def reopen(stored: Run) -> None:
         if stored.generation != run.generation:
@@ -154,6 +160,7 @@ def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
         stored.causes, stored.halt = {}, None
         stored.metrics, stored.worst, stored.errored, stored.done = {}, [], {}, 0
         stored.warnings = [each for each in stored.warnings if each.metric is None]
+        stored.options.caller = caller
         stored.options.budget = request.budget or stored.options.budget
 
     run = RUNS.of(project).update(run.id, reopen)
@@ -162,10 +169,32 @@ def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
     return run
 
 
+def _next_caller(project: Workspace, run: Run, request: Retry) -> Caller | None:
+    """One mean must never mix the answers of two applications."""
+    old, new = run.options.caller, request.caller
+    if not (old and old.application and new) or old.fingerprint == new.fingerprint:
+        return old
+    if not _lacks_answers(project, run):
+        return old
+    answers = _standing_answers(project, run)
+    if not request.same_application and any(map(answers.of, range(run.shards))):
+        raise ConflictError(
+            f"the task or target has changed since run {run.id} got its answers from "
+            f"{old.application}. Start a new run or, if it answers as it did, retry with "
+            "--same-application"
+        )
+    return old.model_copy(update=new.model_dump(exclude_none=True))
+
+
+def _standing_answers(project: Workspace, run: Run) -> Answers:
+    """Returns those that a retry keeps."""
+    return Answers(project, run.model_copy(update={"generation": run.generation + 1}))
+
+
 def _lacks_answers(project: Workspace, run: Run) -> bool:
     if not run.may_lack_answers:
         return False
-    answers = Answers(project, run.model_copy(update={"generation": run.generation + 1}))
+    answers = _standing_answers(project, run)
     planned = reversed(Shards(project, run).manifest())  # The last are the likeliest to lack any.
     return not run.plan_id or any(len(answers.of(p["shard"])) < p["items"] for p in planned)
 

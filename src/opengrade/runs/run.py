@@ -48,6 +48,9 @@ class Caller(Request):
         description="The task or target that the caller asks. Without one, the caller only adds "
         "the results of its own metrics to the items' outputs.",
     )
+    fingerprint: Name | None = Field(
+        default=None, description="Any text that changes when the task or target does."
+    )
 
 
 class RunOptions(Terms, Cut):
@@ -195,7 +198,13 @@ class Run(Record):
     def scorecard(self) -> Scorecard:
         spare = tuple(self.spare_columns)
         ending = self.stop_reason, self.error
-        return Scorecard(self.metrics, self.cause_kinds, *ending, spare, self.options.cut)
+        cut = self.options.cut
+        return Scorecard(self.metrics, self.cause_kinds, *ending, spare, cut, f"{self.unit}s")
+
+    @property
+    def unit(self) -> str:
+        """Returns what each of its rows is."""
+        return "turn" if self.options.each_turn else "trial" if self.distinct_items else "item"
 
     @property
     def terms(self) -> Terms:

@@ -42,6 +42,13 @@ class OwnCode:
     def __bool__(self) -> bool:
         return bool(self.application or self.metrics)
 
+    @property
+    def caller(self) -> Caller:
+        asked = self.application
+        if asked is None:
+            return Caller()
+        return Caller(application=asked.label[:200], fingerprint=asked.fingerprint)
+
 
 class Started(NamedTuple):
     run: Run
@@ -60,15 +67,13 @@ def start(
     on_read: Callable[[], object] = lambda: None,
 ) -> Started | Estimate:
     """Stores the input, and starts the run or estimates it. No application is called yet."""
-    if code.application:
-        request.caller = Caller(application=code.application.label[:200])
-    elif code.metrics:
+    if code:
         if request.target:
             raise InputError(
                 "a stored target's answers never reach this machine, where your metric functions "
                 "run; give the target as a file"
             )
-        request.caller = Caller()
+        request.caller = code.caller
     if request.asks and given.outputs is not None:
         raise InputError("give the answers as outputs, or a task or target to ask, not both")
     if isinstance(given.outputs, OutputsOfRun) and not request.cut:

@@ -138,11 +138,13 @@ def retry(
     target: TargetReference | None = None,
     concurrency: int | None = None,
     timeout: float | None = None,
+    same_application: bool = False,
     progress: bool = True,
 ) -> Evaluation:
     """Ask for a run's missing answers, and score its ERRORs again.
 
-    Give the task or target, and any metric functions, that the run began with.
+    Give the task or target, and any metric functions, that the run began with. If the task or
+    target has changed but answers as it did, say so with `same_application`.
     """
     project = connect()
     found = project.find_run(run.id if isinstance(run, Evaluation) else run)
@@ -155,7 +157,7 @@ def retry(
         retrieves=returns_documents(found),
         own_loop=_nested(),
     )
-    started = resume(project, found, code, None)
+    started = resume(project, found, code, None, same_application=same_application)
     return Evaluation(project, block_on(see_through(project, started, show=progress)), [])
 
 

@@ -137,7 +137,9 @@ def _note(run: Run) -> Path:
     return prepare_home(load_settings().opengrade_home) / "callers" / f"{digest(run.id)[:20]}.json"
 
 
-def resume(project: Project, run: Run, code: OwnCode, budget: Budget | None) -> Started:
+def resume(
+    project: Project, run: Run, code: OwnCode, budget: Budget | None, *, same_application: bool
+) -> Started:
     """Retries a run. `code` must be what it began with, if it is to give what is missing."""
     caller = run.options.caller
     if caller and not run.finished:
@@ -156,5 +158,7 @@ def resume(project: Project, run: Run, code: OwnCode, budget: Budget | None) -> 
             f"run {run.id} needs the metric functions that it began with, unchanged: "
             f"{', '.join(theirs) or 'none'}"
         )
-    retried = project.retry_run(run.id, Retry(budget=budget, answering=answering))
+    request = Retry(budget=budget, answering=answering, same_application=same_application)
+    request.caller = code.caller if answering else None
+    retried = project.retry_run(run.id, request)
     return Started(retried, code if answering else OwnCode())

@@ -4,15 +4,17 @@ import inspect
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from opengrade.applications.asking import Application, Question
 from opengrade.applications.failures import AnswerFailedError, of_exception
-from opengrade.core.encoding import Json
+from opengrade.core.encoding import Json, digest
 from opengrade.core.errors import InputError
 from opengrade.core.text import masked
 from opengrade.core.threads import call, in_thread
@@ -42,6 +44,7 @@ class TaskApplication(Application):
             raise InputError("the task must be a function that takes an item's input")
         name = getattr(self.task, "__name__", type(self.task).__name__)
         self.label = f"{RETRIEVER if self.retrieves else 'the task'} {name}"
+        self.fingerprint = digest(_definition(self.task))
         self._extras = _extras(self.task)
 
     async def reply(self, question: Question) -> Json:
@@ -95,6 +98,17 @@ def named_function(reference: str, place: str, folder: Path | None = None) -> Ta
     if not callable(function):
         raise InputError(f"{place} {reference}: write module:function")
     return function
+
+
+def _definition(task: Any) -> Any:
+    """Its own source, but none of its state, which changes as it answers."""
+    task = inspect.unwrap(task.func if isinstance(task, partial) else task)
+    task = task if inspect.isroutine(task) else type(task)
+    if task.__name__ == "<lambda>":  # Its source would be the whole line.
+        return task.__code__.co_names
+    with suppress(OSError, TypeError):  # Typed at a prompt, or not written in Python.
+        return masked(inspect.getsource(task))
+    return task.__name__
 
 
 def _extras(task: TaskFunction) -> list[str]:
