@@ -51,7 +51,7 @@ def test_the_readmes_first_command():
     assert "Gate: PASS" in shell(command, ROOT)
 
 
-def test_the_readmes_path_for_answers_in_a_file(tmp_path):
+def test_the_readmes_path_for_answers_in_a_file(tmp_path, judge):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (script,) = (each for each in blocks("README.md", "sh") if "--baseline main" in each)
     assert shell(script, tmp_path).count("Gate: PASS") == 2
