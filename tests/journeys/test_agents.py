@@ -266,3 +266,14 @@ def test_an_application_is_not_told_the_gold():
     target = {"url": "http://127.0.0.1:1", "body": ["{{input}}", "{{metadata.goal}}"]}
     with pytest.raises(opengrade.OpengradeError, match="is gold"):
         opengrade.evaluate(rows, target=target, dry_run=True)
+
+
+def test_geminis_contents_are_a_conversation():
+    parts = [
+        ("user", {"text": QUESTION}),
+        ("model", {"functionCall": {"name": "refund", "args": ARGS}}),
+        ("user", {"functionResponse": {"name": "refund", "response": "done"}}),
+        ("model", {"text": ANSWER}),
+    ]
+    (item,) = read_records([{"contents": [{"role": r, "parts": [p]} for r, p in parts]}])
+    assert (item["actual_output"], item["context"]["tool_calls"]) == (ANSWER, CALLS)

@@ -37,7 +37,7 @@ def unfolder(column: str, columns: Collection[str]) -> Unfold | None:
         return _wrapped
     if name in (MESSAGES, "conversation", "conversations"):
         return chat if name == MESSAGES else partial(_question, spelled=True)
-    if name == "turns" and "input" not in map(field_named, columns):
+    if name in ("turns", "contents") and "input" not in map(field_named, columns):
         return partial(_question, spelled=True)
     if name == "modelresponses":
         return _model_responses

@@ -47,8 +47,7 @@ def counted(count: int, noun: str) -> str:
 
 def rows(run: Run) -> str:
     """Counts what the run scored: items, or else their trials or turns."""
-    unit = "turn" if run.options.each_turn else "trial" if run.distinct_items else "item"
-    return counted(run.items, unit)
+    return counted(run.items, run.unit)
 
 
 def extent(run: Run) -> str:
