@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from benchmarks import sets
 from benchmarks.bench import Bench, Row
-from benchmarks.breadth import SIZES, two_runs
+from benchmarks.breadth import two_runs
 from benchmarks.measure import OPENGRADE, environment, measure
 
 _PAGES = (
@@ -26,10 +26,14 @@ _PAGES = (
     "/api/v1/runs/{run}/items",
     "/api/v1/runs/{run}/items/{late}",
     "/projects/default",
-    "/runs/{run}",
-    "/runs/{run}/items?label=FAIL",
-    "/runs/{run}/items?text=nowhere",
-    "/runs/{run}/items/{late}",
+    "/runs/{run}?baseline=main",
+    "/runs/{run}?baseline=main&group_by=team",
+    "/runs/{run}/items?baseline=main&label=FAIL",
+    "/runs/{run}/items?baseline=main&change=worse&page=999999",
+    "/runs/{run}/items?baseline=main&text=nowhere",
+    "/runs/{run}/items/{late}?baseline=main",
+    "/projects/default/start",
+    "/projects/default/datasets/{dataset}?page=999999",
 )
 _TRACED = """
 import sys, time, opengrade
@@ -52,14 +56,15 @@ print(1e6 * own / calls, 1e6 * (time.process_time() - whole) / calls)
 
 def server(bench: Bench) -> Iterator[Row]:
     """Requests to a warm server, as the quickest of three."""
-    for items in map(bench.size, SIZES):
+    for items in map(bench.size, (100, 100_000)):
         folder = bench.fresh("server")
         two_runs(folder, items)
         with _serving(folder) as http:
             run = http.get("/api/v1/projects/default/run?reference=next").json()
             late = f"{run['shards'] - 1}-{(items - 1) % 1000 // 2}"
             for page in _PAGES:
-                path = page.format(run=run["id"], late=late)
+                path = page.format(run=run["id"], late=late, dataset=run["dataset_id"])
+                _settle(http, path)
                 yield _row(items, page, [_ms(http, "GET", path) for _ in range(3)])
     with _serving(bench.fresh("server")) as http:
         for traces in map(bench.size, (2, 500)):
@@ -101,6 +106,13 @@ def _serving(folder: Path) -> Iterator[httpx.Client]:
                 yield http
         finally:
             process.terminate()
+
+
+def _settle(http: httpx.Client, path: str) -> None:
+    """Waits for the work that a page's first request leaves to the background."""
+    while 'progress" data-live' in (shown := http.get(path, follow_redirects=True)).text:
+        path = str(shown.url)
+        time.sleep(0.2)
 
 
 def _ms(http: httpx.Client, method: str, path: str, **content: Any) -> float:

@@ -1,7 +1,7 @@
 """Labelling: on an item's page, and in the queue."""
 
 from typing import Annotated, Any, Literal, cast
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 from pydantic import Field
 
@@ -37,7 +37,9 @@ def labelling_of(call: Call, run: Run, detail: ItemDetail) -> list[dict[str, Any
 def label_item(call: Call, run_id: str, position: str, metric: Text = "") -> Html:
     fields, run = form_of(call).fields, call.project.get_run(run_id)
     _label(call, run, position, metric, fields)
-    return redirect(f"/runs/{run.id}/items/{position}#labels")
+    # The item's page gets back the baseline and the filters that it had.
+    kept = urlencode(parse_qsl(fields.get("view", "")))
+    return redirect(f"/runs/{run.id}/items/{position}{'?' * bool(kept)}{kept}#labels")
 
 
 @route("GET", f"{RUN}/queue", "read", prefix="")

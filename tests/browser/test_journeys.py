@@ -1,10 +1,9 @@
-"""The report and the dashboard in Chromium."""
+"""The report and the dashboard in a browser."""
 
-import shutil
 import threading
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.hosts import EXAMPLES, serving
 from tests.support.labelling import METRICS, answers, by_the_word
@@ -12,32 +11,8 @@ from tests.support.releases import by_overlap, items
 
 pytestmark = pytest.mark.xdist_group("browser")
 
-QUIET = "gpu quic background-networking component-update sync"
+
 HOSTILE = '</script><img src=x onerror="document.title=1"><script>document.title=1</script>\x1b[2J'
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
-    if found is None:
-        pytest.skip("Chromium is not on PATH")
-    flags = ["--no-first-run", *(f"--disable-{each}" for each in QUIET.split())]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=flags)
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test on a script error, a breach of the content policy or a foreign request."""
-    opened, faults = browser.new_page(), []
-    own = ("file:", "data:", "blob:", "http://127.0.0.1:")
-    opened.on("pageerror", faults.append)
-    opened.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-    opened.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
-    yield opened
-    opened.close()
-    assert faults == []
 
 
 @pytest.fixture(params=["report", "dashboard"])

@@ -1,0 +1,65 @@
+"""A new project of a server, and a browser that is signed in to it."""
+
+import json
+
+import pytest
+
+from tests.support.api import EXACT, experiment_on, scored
+from tests.support.aws import on_moto
+
+in_browser = pytest.mark.xdist_group("browser")
+# A main journey runs on both hosts. The stack's tests share a process, and so do the others.
+HOSTS = [pytest.param("site", marks=in_browser), pytest.param("sandboxed", marks=on_moto)]
+
+
+class Site:
+    def __init__(self, service, page, path=None):
+        self.service, self.page, self.path = service, page, path or service.project()
+        self.sign_in("read", "write")
+
+    @classmethod
+    def on(cls, request, host, page):
+        found = request.getfixturevalue(host)
+        return found if isinstance(found, cls) else cls(found, page)
+
+    def sign_in(self, *scopes):
+        url, form = self.service.url, {"token": self.service.token(self.path, *scopes)}
+        signed = self.service.http.post(f"{url}/sign-in", data=form, headers={"Origin": url})
+        name, _, value = signed.headers["set-cookie"].partition(";")[0].partition("=")
+        self.page.context.add_cookies([{"name": name, "value": value, "url": url}])
+
+    def open(self, path=""):
+        self.page.goto(self.service.url + (path if path.startswith("/runs") else self.path + path))
+
+    def api(self, method, path, body=None, **query):
+        return self.service.ok(method, self.path + path, body, **query)
+
+    def run(self, rows, **request):
+        """Returns the path of the finished run."""
+        experiment = experiment_on(self.service, self.path, rows, temporary=True)
+        return "/runs/" + scored(self.service, experiment, **{"metrics": EXACT} | request)["id"]
+
+    def new_set(self, name="Exact", metrics=EXACT, default=True):
+        made = self.api("POST", "/metrics-sets", {"name": name, "metrics": metrics})["id"]
+        if default:
+            self.api("PUT", "/default-metrics-set", {"metrics_set_id": made})
+        return made
+
+    def latest(self):
+        return self.api("GET", "/run", reference="latest")
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def follow(self, name):
+        self.page.get_by_role("link", name=name).first.click()
+
+    def field(self, name):
+        return self.page.locator(f'[name="{name}"]')
+
+    def choose_file(self, name, content):
+        if isinstance(content, list):
+            content = "".join(json.dumps(row) + "\n" for row in content).encode()
+        self.field("file").set_input_files(
+            {"name": name, "mimeType": "text/plain", "buffer": content}
+        )

@@ -1,0 +1,101 @@
+"""Metrics sets, projects and traces."""
+
+from playwright.sync_api import expect
+
+from tests.browser.site import Site, in_browser
+from tests.support.otlp import Traffic, interaction
+from tests.support.waiting import eventually
+
+pytestmark = in_browser
+
+
+def test_a_set_is_saved_once_with_its_edits_and_deleted(site, page):
+    site.open("/metrics-sets/new")
+    site.field("kind-0").select_option("mrr")
+    site.field("config-0").fill("k: many")
+    site.field("optional-0").check()
+    site.field("name").fill("Search")
+    site.press("Save")
+    expect(page.get_by_role("alert")).to_contain_text("k: must be a valid integer")
+    site.field("config-0").fill("k: 3")
+    # Both requests of a double click reach the server.
+    page.locator(".editor").evaluate(
+        "form => fetch(form.action, {method: 'POST', body: new FormData(form)}).then(() => 1)"
+    )
+    site.press("Save")
+    expect(page.get_by_role("status")).to_have_text("Version 1")
+    site.field("threshold-0").fill("0.25")
+    site.press("Save and make it the default")
+    expect(page.locator(".rows li", has_text="Search")).to_contain_text("default")
+    chosen = site.api("GET", "/default-metrics-set")
+    assert [(m["threshold"], m["optional"]) for m in chosen["metrics"]] == [(0.25, True)]
+    refused = site.service.call("DELETE", f"{site.path}/metrics-sets/{chosen['id']}")
+    assert refused.status_code == 409
+
+    site.open(f"/metrics-sets/{site.new_set('Spare', default=False)}")
+    site.field("name").fill("search")
+    site.press("Save")
+    expect(page.get_by_role("alert")).to_contain_text("already a metrics set called")
+    page.get_by_text("Delete this set").click()
+    site.press("Delete")
+    expect(page.locator(".rows b")).to_contain_text(["Search"])
+    expect(page.get_by_text("Spare")).to_have_count(0)
+
+    site.sign_in("read")
+    site.follow("Search")
+    expect(page.get_by_role("cell", name="0.25")).to_be_visible()
+    expect(page.locator("main :is(input, select, textarea, button)")).to_have_count(0)
+
+
+def test_a_project_name_that_is_taken_is_refused(site, page):
+    page.goto(f"{site.service.url}/sign-in?next=/projects")
+    site.field("token").fill(site.service.admin_token)
+    site.press("Sign in")
+    site.field("name").fill("A Project")
+    site.press("Create")
+    expect(page.get_by_role("alert")).to_contain_text("already a project called")
+    expect(site.field("name")).to_have_value("A Project")
+
+
+def test_the_live_set_is_chosen_and_passed_means_passed(site, page):
+    traffic = Traffic(site.service)
+    site = Site(site.service, page, traffic.path)
+    says = [{"kind": "regex", "name": word, "config": {"pattern": word}} for word in ("30", "days")]
+    checks = site.new_set("Checks", says)
+    site.open("/metrics-sets")
+    expect(page.get_by_role("status")).to_contain_text("default metrics set, which has none")
+    site.follow("Live settings")
+    page.get_by_text("Settings", exact=True).click()
+    site.field("metrics_set_id").select_option(checks)
+    site.press("Save")
+    expect(page.locator(".note")).to_have_count(0)
+    traffic.send([*interaction("Right?"), *interaction("Wrong?", "Returns take 9 days.")])
+    traffic.settled(2)
+    site.open("/traces?label=PASS")
+    expect(page.locator(".rows li")).to_contain_text(["Right?"])
+    expect(page.locator(".rows li")).to_have_count(1)
+
+
+def test_a_reference_outlasts_another_addition_and_the_dataset_runs(site, page):
+    traffic = Traffic(site.service, enabled=False)
+    site = Site(site.service, page, traffic.path)
+    site.new_set()
+    traffic.send([*interaction("One?"), *interaction("Two?")])
+    first, _ = traffic.settled(2)
+    for answer in ("Typed by a person.", ""):
+        site.open(f"/traces/{first['id']}")
+        site.field("expected_output").fill(answer)
+        site.press("Add to dataset")
+        expect(page.get_by_role("status")).to_contain_text("1 item at version 1")
+
+    for gone in (None, first["id"]):
+        if gone:
+            site.api("DELETE", f"/traces/{gone}")
+        task = site.api("POST", "/trace-datasets", {"name": "regressions"})["id"]
+        made = eventually(lambda task=task: site.api("GET", f"/tasks/{task}")["result"])
+        assert (made["version"], made["items"]) == (2, 2)
+    site.follow("regressions")
+    expect(page.locator(".result").first).to_contain_text("Typed by a person.")
+    page.get_by_role("link", name="Run", exact=True).click()
+    site.press("Start")
+    expect(page.get_by_role("link", name="regressions, version 2")).to_be_visible()

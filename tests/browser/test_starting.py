@@ -1,0 +1,158 @@
+"""Datasets, and the form that starts a run."""
+
+import io
+import json
+import threading
+
+import pytest
+from openpyxl import Workbook
+from playwright.sync_api import expect
+
+from opengrade.projects import uploads
+from tests.browser.site import HOSTS, Site, in_browser
+from tests.support.api import experiment_on
+from tests.support.releases import items
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_large_file_is_previewed_run_and_downloaded(request, host, page):
+    site = Site.on(request, host, page)
+    site.new_set()
+    rows = [row | {"metadata": {"notes": "x" * 50_000}} for row in items([1, 0] * 50)]
+    site.open("/start")
+    site.choose_file("large.jsonl", rows)
+    expect(page.locator("#reading")).to_contain_text("100 items")
+    site.press("Start")
+    expect(page.locator("#items")).to_contain_text("50 of 100", timeout=90_000)
+    site.follow("large.jsonl, version 1")
+    with page.expect_download() as download:
+        site.follow("JSON Lines")
+    assert download.value.suggested_filename == "large.jsonl"
+    saved = [json.loads(line) for line in download.value.path().read_text().splitlines()]
+    assert [row["id"] for row in saved] == [row["id"] for row in rows]
+
+
+@in_browser
+def test_columns_and_the_encoding_are_chosen_on_the_form(site, page):
+    site.new_set()
+    site.open("/start")
+    site.field("name").fill("typed first")
+    site.choose_file("de.csv", "Frage,Soll,Ist\nTür?,ja,ja\nWo?,da,hier\n".encode("cp1252"))
+    alert = page.get_by_role("alert")
+    expect(alert).to_contain_text("“Encoding” cp1252")
+    site.field("encoding").fill("cp1252")
+    site.field("encoding").blur()
+    expect(alert).to_contain_text("Name it with the list “Question”")
+    for field, column in {"input": "Frage", "expected_output": "Soll"}.items():
+        site.field(f"column-{field}").select_option(column)
+    expect(page.locator("#reading")).to_contain_text("2 items")
+
+    site.press("Start")
+    expect(alert).to_contain_text("No column holds the answers")
+    expect(alert).not_to_contain_text("--")
+    assert site.api("GET", "/datasets")["items"] == []
+    site.field("column-actual_output").select_option("Ist")
+    expect(page.get_by_role("row", name="exact_match").locator(".num")).to_have_text("2")
+    site.press("Start")
+    expect(page.locator("h1")).to_have_text("typed first")
+    expect(page.locator("#items")).to_contain_text("1 of 2")
+
+
+@in_browser
+def test_a_sheet_is_chosen_and_an_unused_upload_expires(site, page):
+    book, file = Workbook(), io.BytesIO()
+    for sheet, count in ((book.active, 1), (book.create_sheet("Second"), 3)):
+        for row in [("question", "answer"), *((f"Why {n}?", "So.") for n in range(count))]:
+            sheet.append(row)
+    book.save(file)
+    site.open("/start")
+    site.choose_file("two.xlsx", file.getvalue())
+    expect(page.locator("#reading")).to_contain_text("choose with “Sheet”")
+    page.locator("#reading details").evaluate("details => details.open = true")
+    site.field("sheet").fill("Second")
+    site.field("sheet").blur()
+    expect(page.locator("#reading")).to_contain_text("3 items")
+
+    project = site.service.runtime.project(site.path.rpartition("/")[2])
+    uploads.expire_upload(project, upload_id=site.field("upload").input_value(), at=0)
+    site.press("Start")
+    expect(page.get_by_role("alert")).to_contain_text("send the file again")
+
+
+@in_browser
+def test_without_the_script_a_file_that_is_too_large_gets_a_page(site, page):
+    site.open("/start")
+    page.locator("#start").evaluate("form => form.replaceWith(form.cloneNode(true))")
+    site.choose_file("large.jsonl", b" " * 4_600_000)
+    site.press("Start")
+    expect(page.get_by_role("alert")).to_contain_text("up to 4 MB")
+
+
+@in_browser
+def test_a_dataset_shows_its_versions_runs_and_is_deleted(site, page):
+    site.new_set()
+    for outcomes in ([1], [1] * 30):
+        site.api("POST", "/datasets", {"name": "faq", "items": items(outcomes)})
+    site.open()
+    site.follow("Datasets")
+    site.follow("faq")
+    site.follow("Next")
+    expect(page.locator(".result")).to_have_count(5)
+    site.field("version").select_option("1")
+    site.press("Show")
+    expect(page.locator(".result")).to_have_count(1)
+    with page.expect_download() as download:
+        site.follow("CSV")
+    assert "Question 0?" in download.value.path().read_text()
+    page.get_by_role("link", name="Run", exact=True).click()
+    site.press("Start")
+    site.follow("faq, version 1")
+
+    page.get_by_text("Delete this dataset").click()
+    site.press("Delete")
+    expect(page.get_by_role("alert")).to_contain_text("Runs or stored answers use this dataset")
+    site.field("cascade").check()
+    site.press("Delete")
+    expect(page.get_by_role("heading", name="No datasets yet")).to_be_visible()
+
+
+@in_browser
+def test_pickers_tell_rows_apart_and_the_default_set_is_the_default(site, page):
+    for _ in range(3):
+        run = site.run(items([1]))
+    pin = site.new_set("Pinned", [{"kind": "contains"}], default=False)
+    pinned = experiment_on(site.service, site.path, items([1]), metrics_set_id=pin)
+    site.new_set()
+    site.open(run)
+    rows = site.field("baseline").first.locator("option").all_text_contents()
+    assert len(set(rows)) == 3
+    assert "UTC" not in "".join(rows)
+    site.open("/start")
+    expect(site.field("source").locator("option")).to_have_count(3)
+    site.field("source").select_option(pinned.replace("/experiments/", "experiment:"))
+    site.press("Start")
+    expect(page.get_by_text("with the set Exact, version 1")).to_be_visible()
+
+
+@in_browser
+def test_a_target_is_asked_in_trials_for_a_sample(site, page):
+    app, released = site.service.app, threading.Event()
+    app.calls.clear()
+    app.respond = lambda body: (len(app.calls) <= 2 or released.wait(60)) and {"answer": "yes"}
+    target = {"name": "shop", "url": app.url, "response": {"answer": "answer"}, "concurrency": 1}
+    site.api("POST", "/targets", target)
+    site.new_set()
+    site.open("/start")
+    site.choose_file("faq.jsonl", items([0] * 5))
+    site.field("target").select_option("shop")
+    site.field("allow_mismatch").select_option("judge")
+    for name, text in {"trials": "2", "limit": "3", "min_scored": "0.8"}.items():
+        site.field(name).fill(text)
+    try:
+        site.press("Start")
+        expect(page.locator(".progress")).to_contain_text("2 of 6 trials answered by shop")
+    finally:
+        released.set()
+    expect(page.get_by_role("heading", name="The gate passed, for --limit 3 only")).to_be_visible()
+    options = site.latest()["options"]
+    assert (options["min_scored"], options["allow_mismatch"]) == (0.8, "judge")
