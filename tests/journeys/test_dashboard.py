@@ -1,11 +1,15 @@
 """The dashboard's guards and forms, over HTTP."""
 
 import json
+import random
 import re
+from itertools import product
 
 import httpx
 import pytest
 
+from opengrade.gate.comparison import Move
+from opengrade.project import Project
 from opengrade.runs import review as reviews
 from opengrade.web.routing import ROUTES, is_page
 from tests.support.hosts import serving
@@ -148,3 +152,34 @@ def test_a_huge_item_still_fits_in_a_response(cli, write, home):
         shown = httpx.get(f"{service.url}/runs/{run}/items/0-0?baseline={run}&at=0-0")
     assert (shown.status_code, "shortened here" in shown.text) == (200, True)
     assert len(json.dumps(shown.text)) < 4_000_000
+
+
+@pytest.mark.parametrize("trials", [1, 3])
+def test_a_search_counts_what_the_comparison_counts(cli, write, home, monkeypatch, trials):
+    monkeypatch.setattr("opengrade.runs.plan.QUICK_SHARD_ITEMS", 25)
+    chance = random.Random(1)
+
+    def run(first):
+        rows = [
+            row | ({"trial": trial} if trials > 1 else {})
+            for trial in range(trials)
+            for row in items([chance.choice([0, 1, 1, None]) for _ in range(60)])[first:]
+        ]
+        chance.shuffle(rows)
+        return cli("run", write("items.jsonl", rows), "--metric", "exact_match", "--json").json[
+            "id"
+        ]
+
+    before, now = run(5), run(0)
+    cli("export", now, "--output", home / "now.jsonl")
+    with serving(home, None) as service:
+        project = Project(service.runtime, "default")
+        imported = project.add_run_file(home / "now.jsonl").id
+        review = service.ok("GET", f"/runs/{now}/compare", baseline=before)["review"]
+        for run_id, change in product((now, imported), Move):
+            asked = {"baseline": before, "change": change}
+            found = service.ok("POST", f"/runs/{run_id}/search", asked)
+            assert found["count"] == review["comparison"]["metrics"]["exact_match"][change] > 0
+            row = found["items"][-1]
+            other = project.get_item(before, row["baseline_position"]).item["id"]
+            assert other.partition("@")[0] == row["id"].partition("@")[0]

@@ -1,6 +1,7 @@
 """Starting a run from the browser."""
 
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated, Any, cast
 from urllib.parse import urlsplit
 
 from aws_lambda_powertools.event_handler import Response
@@ -111,7 +112,8 @@ def _form(call: Call, fields: Fields, problem: str | None = None, *, waiting: bo
     project = call.project
     datasets = {f"dataset:{each.id}": each for each in project.list_datasets(limit=CHOICES).items}
     if (source := fields.get("source", "")).startswith("dataset:") and source not in datasets:
-        datasets[source] = _source(call, fields)  # type: ignore[assignment]
+        with suppress(NotFoundError):
+            datasets[source] = cast(DatasetVersion, _source(call, fields))
     # The others only stand for a version of a dataset, once for each of its runs.
     experiments = [
         each
