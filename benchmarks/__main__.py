@@ -23,6 +23,7 @@ PARTS = {
     "sdk": "serving",
     "targets": "targets",
     "kills": "targets",
+    "features": "features",
 }
 
 

@@ -55,6 +55,33 @@ def tickets(count: int) -> Iterator[Json]:
         }
 
 
+def episodes(count: int, *, trials: int = 1) -> Iterator[Json]:
+    """An agent's logs of two replies and two tool calls. One in ten orders the wrong part."""
+    chance = random.Random(4)
+    for row in range(count):
+        unit, trial = divmod(row, trials)
+        part = _PARTS[unit % len(_PARTS)]
+        ordered = {"unit": unit, "part": part if chance.random() < 0.9 else "fan"}
+        messages = []
+        for asked, tool, arguments in (
+            (f"What is wrong with unit {unit}?", "diagnose", {"unit": unit}),
+            (f"Order a new {part} for it.", "order", ordered),
+        ):
+            call = {"id": tool, "function": {"name": tool, "arguments": json.dumps(arguments)}}
+            messages += [
+                {"role": "user", "content": asked},
+                {"role": "assistant", "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": tool, "content": _facts(chance, unit, 1)[0]},
+                {"role": "assistant", "content": " ".join(_facts(chance, unit, 2))},
+            ]
+        expected = [
+            {"name": "diagnose"},
+            {"name": "order", "arguments": {"unit": unit, "part": part}},
+        ]
+        item = {"id": f"e{unit}", "messages": messages, "expected_tools": expected}
+        yield item | {"trial": trial} if trials > 1 else item
+
+
 def searches(count: int, *, release: int = 0, ids: bool = True) -> Iterator[Json]:
     """For deterministic metrics, about 1.1 kB each. Releases share questions and gold."""
     gold, chance = random.Random(2), random.Random(3 + release)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,13 @@ def imports(bench: Bench) -> Iterator[Row]:
 
 
 def handlers(bench: Bench) -> Iterator[Row]:
-    """A baseline with inline answers, then a candidate with an outputs file. Eight checks."""
+    """A baseline with inline answers, then a candidate with an outputs file. Eight checks.
+
+    Then an agent's episodes, with four trials of each.
+    """
     for items in map(bench.size, (10_000, 100_000)):
         with _deployed(bench) as host:
-            for work, (took, report) in _two_runs(host, items):
+            for work, (took, report) in chain(_two_runs(host, items), _agent_run(host, items)):
                 yield {
                     "items": items,
                     "work": work,
@@ -98,7 +102,7 @@ class _Host:
 
     def run(self, experiment_id: str, **options: Any) -> Iterator[Invoked]:
         """Plan, score and finalize."""
-        request = PackRequest(metrics=load_metrics(sets.CHECKS), **options)
+        request = PackRequest(**{"metrics": load_metrics(sets.CHECKS)} | options)
         run = starting.evaluate_pack(self.store, experiment_id, request)
         yield (planned := self.invoke("plan", [self.state]))
         shards = range(planned[1]["reply"][0]["shards"])
@@ -120,6 +124,16 @@ def _two_runs(host: _Host, items: int) -> Iterator[tuple[str, Invoked]]:
     yield "import outputs", imported
     steps = ("plan, joining outputs", "score", "finalize, comparing by group")
     yield from zip(steps, host.run(candidate, baseline="main", group_by=["team"]), strict=True)
+
+
+def _agent_run(host: _Host, items: int) -> Iterator[tuple[str, Invoked]]:
+    episodes = sets.episodes(items, trials=4)
+    yield "import episodes", host.imported("import.dataset", episodes, {"name": "agent"})
+    new = NewExperiment(name="agent", dataset_id=host.result["id"])
+    experiment = experiments.create_experiment(host.store, new)
+    steps = ("plan, with trials", "score tool calls", "finalize, with trials")
+    run = host.run(experiment.id, metrics=[{"kind": "tool_correctness"}])
+    yield from zip(steps, run, strict=True)
 
 
 @contextmanager
