@@ -20,8 +20,8 @@ _WORK = {
     f"run agent.jsonl {_TOOLS} --name agent": (
         "evaluate('agent.jsonl', metrics=['tool_correctness'], name='agent')"
     ),
-    "run agent.jsonl --metric pii --each-turn": (
-        "evaluate('agent.jsonl', metrics=['pii'], each_turn=True)"
+    "run agent.jsonl --metric tool_call_success --each-turn": (
+        "evaluate('agent.jsonl', metrics=['tool_call_success'], each_turn=True)"
     ),
     f"run trials.jsonl {_TOOLS}": "evaluate('trials.jsonl', metrics=['tool_correctness'])",
     f"run agent.jsonl {_TOOLS} --limit 20": (

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -59,14 +59,14 @@ def server(bench: Bench) -> Iterator[Row]:
     for items in map(bench.size, (100, 100_000)):
         folder = bench.fresh("server")
         two_runs(folder, items)
-        with _serving(folder) as http:
+        with serving(folder) as http:
             run = http.get("/api/v1/projects/default/run?reference=next").json()
             late = f"{run['shards'] - 1}-{(items - 1) % 1000 // 2}"
             for page in _PAGES:
                 path = page.format(run=run["id"], late=late, dataset=run["dataset_id"])
                 _settle(http, path)
                 yield _row(items, page, [_ms(http, "GET", path) for _ in range(3)])
-    with _serving(bench.fresh("server")) as http:
+    with serving(bench.fresh("server")) as http:
         for traces in map(bench.size, (2, 500)):
             as_json, as_protobuf = [], []
             for turn in range(0, 6, 2):
@@ -79,7 +79,7 @@ def server(bench: Bench) -> Iterator[Row]:
 def sdk(bench: Bench) -> Iterator[Row]:
     """The CPU of one call under `@opengrade.trace`, with five documents of 550 characters."""
     folder = bench.fresh("sdk")
-    with _serving(folder) as http:
+    with serving(folder) as http:
         for work, variables in {
             "no server": {},
             "sent": {"OPENGRADE_URL": str(http.base_url)},
@@ -95,10 +95,10 @@ def sdk(bench: Bench) -> Iterator[Row]:
 
 
 @contextmanager
-def _serving(folder: Path) -> Iterator[httpx.Client]:
+def serving(folder: Path, variables: Mapping[str, str] = {}) -> Iterator[httpx.Client]:
     command = [*OPENGRADE, "serve", "--port", "0"]
     with subprocess.Popen(
-        command, cwd=folder, env=environment(folder), stdout=subprocess.PIPE, text=True
+        command, cwd=folder, env=environment(folder, variables), stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             url = process.stdout.readline().split()[-1]
