@@ -1,6 +1,8 @@
 """A new project of a server, and a browser that is signed in to it."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -60,6 +62,6 @@ class Site:
     def choose_file(self, name, content):
         if isinstance(content, list):
             content = "".join(json.dumps(row) + "\n" for row in content).encode()
-        self.field("file").set_input_files(
-            {"name": name, "mimeType": "text/plain", "buffer": content}
-        )
+        path = Path(os.environ["OPENGRADE_HOME"]).with_name(name)  # In the test's own folder.
+        path.write_bytes(content)
+        self.field("file").set_input_files(path)

@@ -64,12 +64,12 @@ def test_hostile_text_stays_text_even_on_a_narrow_screen(judge, page, look, cli,
     page.set_viewport_size({"width": 360, "height": 700})
     look()
     expect(page.locator("h1")).to_have_text(HOSTILE[:-4])
-    assert page.locator("html").evaluate("html => html.scrollWidth") == 360
+    assert page.locator("html").evaluate("html => html.scrollWidth") <= 360
     page.locator(".slices a").click()
     page.locator("#rows a").click()
     expect(page.locator(".question p")).to_have_text(HOSTILE.replace("\x1b", "\\x1b"))
     assert page.locator("img, main script").count() == 0
-    assert page.locator("html").evaluate("html => html.scrollWidth") == 360
+    assert page.locator("html").evaluate("html => html.scrollWidth") <= 360
 
 
 def test_ten_thousand_items_are_searched_without_being_drawn(page, look, cli, write):

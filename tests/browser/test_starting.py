@@ -1,7 +1,6 @@
 """Datasets, and the form that starts a run."""
 
 import io
-import json
 import threading
 
 import pytest
@@ -25,11 +24,16 @@ def test_a_large_file_is_previewed_run_and_downloaded(request, host, page):
     site.press("Start")
     expect(page.locator("#items")).to_contain_text("50 of 100", timeout=90_000)
     site.follow("large.jsonl, version 1")
+    # The file is read as the page hands it over, since Firefox does not tell where it saves one.
+    page.evaluate("""() => {
+        const made = URL.createObjectURL;
+        URL.createObjectURL = (blob) => made((window.handed = blob));
+    }""")
     with page.expect_download() as download:
         site.follow("JSON Lines")
     assert download.value.suggested_filename == "large.jsonl"
-    saved = [json.loads(line) for line in download.value.path().read_text().splitlines()]
-    assert [row["id"] for row in saved] == [row["id"] for row in rows]
+    ids = "async () => (await handed.text()).trim().split('\\n').map((row) => JSON.parse(row).id)"
+    assert page.evaluate(ids) == [row["id"] for row in rows]
 
 
 @in_browser
@@ -101,9 +105,8 @@ def test_a_dataset_shows_its_versions_runs_and_is_deleted(site, page):
     site.field("version").select_option("1")
     site.press("Show")
     expect(page.locator(".result")).to_have_count(1)
-    with page.expect_download() as download:
-        site.follow("CSV")
-    assert "Question 0?" in download.value.path().read_text()
+    link = page.get_by_role("link", name="CSV")
+    assert "Question 0?" in link.evaluate("async (link) => (await fetch(link.href)).text()")
     page.get_by_role("link", name="Run", exact=True).click()
     site.press("Start")
     site.follow("faq, version 1")
