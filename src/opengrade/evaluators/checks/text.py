@@ -36,9 +36,11 @@ def _comparable(text: str, case_sensitive: bool) -> str:
 
 
 _NUMBER = re.compile(
-    r"""(?P<date>(?<![\d.])\d\d?\.\d\d?\.\d{4}(?![.,]?\d))
+    r"""(?=[-−$€£¥.\d])  # Passes over other characters at once.
+    (?: (?P<date>(?<![\d.])\d\d?\.\d\d?\.\d{4}(?![.,]?\d))
     | (?P<minus>(?<![\w)%-])[-−])? (?P<currency>[$€£¥]?)
-      (?P<digits>(?:\d{1,3}(?:[ \u00a0\u202f]\d{3}(?!\d))+ | (?:(?<![\w.])\.)?\d+) (?:[.,]\d+)*)""",
+      (?P<digits>(?:\d{1,3}(?:[ \u00a0\u202f]\d{3}(?!\d))+ | (?:(?<![\w.])\.)?\d+) (?:[.,]\d+)*)
+    )""",
     re.VERBOSE,
 )
 _DIGIT = re.compile(r"\d")
@@ -49,6 +51,8 @@ def _fenced(number: re.Match[str]) -> str:
     """Returns the number in one spelling, between marks that keep it from matching in part."""
     if number["date"]:
         return ".".join(f"\x02{part}\x03" for part in number["date"].split("."))
+    if number[0].isdecimal():
+        return f"\x02{number[0]}\x03"
     digits = "".join(number["digits"].split())
     parts = _DECIMALS.fullmatch(digits)
     if parts and len(parts[3]) != 3:  # Three digits may be thousands.
@@ -58,7 +62,7 @@ def _fenced(number: re.Match[str]) -> str:
 
 def _holds(text: str, wanted: str) -> bool:
     """Numbers match whole and by value, so neither 17 nor -7 holds 7, and 7.00 does."""
-    if not _DIGIT.search(wanted):
+    if wanted == text or not _DIGIT.search(wanted):
         return wanted in text
     return _NUMBER.sub(_fenced, wanted) in _NUMBER.sub(_fenced, text)
 
