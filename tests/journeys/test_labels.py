@@ -200,7 +200,8 @@ def test_a_labels_file_serves_ci_without_a_server(run, cli, tmp_path, monkeypatc
     assert "1 stored" in cli("labels", "import", path, "--replace").out
     assert run(answers("wrong, and secret")).code == 0
     assert opengrade.list_labels()[0].imported_by
-    assert cli("labels", "import", write("none.jsonl", ""), "--replace").code == 0
+    other = write("other.jsonl", [{"id": "k" + "0" * 43, "label": "pass"}])
+    assert "1 removed" in cli("labels", "import", other, "--replace").out
     assert cli("gate", "latest").code == 1
 
 
@@ -230,6 +231,51 @@ def test_a_round_trip_through_a_spreadsheet(run, cli, tmp_path, form):
     assert cli("gate", "latest").code == 1
 
 
+def test_an_old_sheet_does_not_bring_back_a_removed_label(run, cli, tmp_path, monkeypatch):
+    run(answers("wrong"))
+    opengrade.label("latest", "q0", "tone", "pass")
+    cli("labels", "export", path := tmp_path / "sheet.csv", "--run", "latest")
+    opengrade.remove_label("latest", "q0", "tone")
+    assert "1 were left out" in cli("labels", "import", path).out
+    assert cli("gate", "latest").code == 1
+
+    monkeypatch.setenv("OPENGRADE_HOME", str(tmp_path / "another"))
+    assert "1 stored" in cli("labels", "import", path).out
+
+
+def test_an_export_keeps_labels_that_were_not_imported(run, cli, tmp_path):
+    run(answers("wrong"))
+    export = "labels", "export", (path := tmp_path / "sheet.xlsx"), "--run", "latest"
+    for word in ("pass", "fail"):
+        assert cli(*export).code == 0
+        book = load_workbook(path)
+        book.active.cell(2, [cell.value for cell in book.active[1]].index("label") + 1, word)
+        book.save(path)
+        assert "never imported" in cli(*export).err
+        assert "1 stored" in cli("labels", "import", path).out
+    assert "no label was given" in cli("labels", "export", path, "--metric", "tome").err
+
+
+def test_a_failed_answer_does_not_get_through_as_a_refusal(judge):
+    rows = [row | {"documents": ["A fact."]} for row in answers("It is one.", "It may be two.")]
+    rows[1]["answerable"] = False
+
+    def passes(verdict):
+        def respond(request):
+            if "verdict" in schema_of(request)["properties"]:
+                return Reply(json.dumps({"note": "", "verdict": verdict}))
+            return script(sentences=verdicts(S="supported"))(request)
+
+        judge.respond = respond
+        return opengrade.evaluate(rows, metrics=["groundedness"], no_cache=True)
+
+    opengrade.label(passes("answer"), "q1", "groundedness", "fail")
+    again = passes("refusal")
+    assert not again.passed
+    opengrade.remove_label(again, "q1", "groundedness")
+    assert again.decide_again().passed
+
+
 def test_a_bad_labels_file_changes_nothing(run, cli, write):
     run(answers("wrong"))
     key = opengrade.label("latest", "q0", "tone", "fail").id
@@ -239,6 +285,10 @@ def test_a_bad_labels_file_changes_nothing(run, cli, write):
         ("id,label\nq0,pass\n", "row 2: id"),
         ("item,label\nq0,pass\n", "id is missing"),
         (f"id,verdict\n{key},pass\n", "no column"),
+        ("", "would remove all 1"),
+        ("id,label\n", "would remove all 1"),
+        (f"id,label\nk{'0' * 43},pass\n{key},\n", "row 3: it has no label"),
+        (f"id,judge,label\nk{'0' * 43},FAIL,pass\n", "without --replace"),
     ):
         assert why in cli("labels", "import", write("bad.csv", text), "--replace").err
     assert [each.label for each in opengrade.list_labels()] == ["fail"]

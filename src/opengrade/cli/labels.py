@@ -82,9 +82,13 @@ def import_labels(
 
     how = read_options(encoding=encoding, sheet=sheet)
     done = labels.import_labels(file, replace=replace, read=how)
-    typer.echo(f"Labels: {done.stored:,} stored, {done.unchanged:,} unchanged.")
+    removed = f", {done.removed:,} removed" if replace else ""
+    typer.echo(f"Labels: {done.stored:,} stored, {done.unchanged:,} unchanged{removed}.")
     if done.outdated:
-        typer.echo(f"{done.outdated:,} were left out, as someone labelled them after the export.")
+        typer.echo(
+            f"{done.outdated:,} were left out, as their labels were changed or removed after the "
+            "export. To change them, export again."
+        )
 
 
 @app.command()

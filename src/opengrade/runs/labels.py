@@ -23,6 +23,8 @@ from opengrade.runs.shards import Commit, Shards
 
 # The key of an overturned result's metadata that holds the label and the judge's own verdict.
 LABELLED = "labelled"
+# A judge decides these, and a gate may accept them. They must not let a failed answer through.
+_SKIPS_BY_VERDICT = (SkipReason.NO_FACTUAL_CLAIMS, SkipReason.UNANSWERABLE)
 
 LabelKey = Annotated[str, StringConstraints(pattern=r"^k[0-9a-f]{43}$")]
 PassOrFail = Annotated[
@@ -72,8 +74,7 @@ def can_label(result: Result) -> bool:
 
 def overturned(result: Result, given: HumanLabel) -> Result:
     label = given.label.upper()
-    # A policy may accept this skip, which must not let through what a person has failed.
-    evades = label == FAIL and result.metadata.get("skip_reason") == SkipReason.NO_FACTUAL_CLAIMS
+    evades = label == FAIL and result.metadata.get("skip_reason") in _SKIPS_BY_VERDICT
     if result.label == label or not (can_label(result) or evades):
         return result
     judge = {"score": result.score, "label": result.label, "explanation": result.explanation}

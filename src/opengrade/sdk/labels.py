@@ -1,14 +1,15 @@
 """People's labels, and the files and spreadsheets that carry them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 from pydantic import ValidationError
 
 from opengrade.core.encoding import Json, text_of
-from opengrade.core.errors import InputError, explain, validating
+from opengrade.core.errors import InputError, NotFoundError, explain, validating
 from opengrade.core.item import Item, row_id
 from opengrade.core.records import every
 from opengrade.datasets import ReadOptions
@@ -35,6 +36,16 @@ from opengrade.sdk.selection import File
 _COLUMNS = ("item_id", "metric", "label", "note", "by", "at", "run_id", "id")
 _SHEET = (*_COLUMNS[:2], "question", "answer", "also_read", "judge", "why", *_COLUMNS[2:])
 _GUARDED = {f"'{sign}" for sign in "-=+@＝＋－＠"}
+
+
+class FileImported(LabelsImported):
+    removed: int = 0
+
+
+class _LabelsFile(NamedTuple):
+    labels: dict[str, ImportedLabel]
+    # Whether it is a run's results to fill in, and so holds only some of a project's labels.
+    is_sheet: bool
 
 
 def label(
@@ -80,8 +91,12 @@ def export_labels(
 
     With `run` it writes every result that can be labelled, with what the judge read.
     """
-    labels = {each.id: each.model_dump(mode="json") for each in list_labels()}
-    rows = (each for each in labels.values() if metric in (None, each["metric"]))
+    stored = {each.id: each for each in list_labels()}
+    _check_imported(Path(path), stored)
+    labels = {key: each.model_dump(mode="json") for key, each in stored.items()}
+    rows = [each for each in labels.values() if metric in (None, each["metric"])]
+    if metric and not (run or rows):
+        raise InputError(f"no label was given on a metric {metric[:100]!r}")
     columns, table = (_SHEET, _results(run, metric, labels)) if run else (_COLUMNS, rows)
     picked = ({name: row.get(name) for name in columns} for row in table)
     save_table(Path(path), partial(write_table, "labels", columns, picked))
@@ -89,18 +104,60 @@ def export_labels(
 
 def import_labels(
     path: File, *, replace: bool = False, read: ReadOptions | None = None
-) -> LabelsImported:
+) -> FileImported:
     """Stores the labels in an exported file. With `replace`, all others are removed."""
-    given, project = _read(Path(path), read or ReadOptions()), connect()
-    labels, total = list(given.values()), LabelsImported()
+    (given, is_sheet), project = _read(Path(path), read or ReadOptions(), replace), connect()
+    stored = {each.id for each in every(project.list_labels)}
+    if replace and stored and not given:
+        raise InputError(
+            f"{path}: it holds no label, so --replace would remove all {len(stored):,}. "
+            "If you mean that, run `opengrade labels delete --all`"
+        )
+    removed = _removed_since(project, given, stored) if is_sheet else set()
+    labels = [each for each in given.values() if each.id not in removed]
+    total = FileImported(outdated=len(removed))
     for start in range(0, len(labels), MAX_IMPORTED):
         request = LabelImport(labels=labels[start : start + MAX_IMPORTED], overwrite=replace)
         for name, count in project.import_labels(request):
             setattr(total, name, getattr(total, name) + count)
-    for each in list(every(project.list_labels)) if replace else ():
-        if each.id not in given:
-            project.delete_label(each.id)
+    for key in stored - given.keys() if replace else ():
+        with suppress(NotFoundError):
+            project.delete_label(key)
+            total.removed += 1
     return total
+
+
+def _removed_since(project: Project, sheet: dict[str, ImportedLabel], stored: set[str]) -> set[str]:
+    """Returns the labels that this project exported in the sheet, and no longer has."""
+    gone = [each for each in sheet.values() if each.at and each.id not in stored]
+    ours = set()
+    for run_id in {each.run_id for each in gone if each.run_id}:
+        with suppress(NotFoundError):
+            ours.add(project.get_run(run_id).id)
+    return {each.id for each in gone if each.run_id in ours}
+
+
+def _check_imported(path: Path, stored: dict[str, HumanLabel]) -> None:
+    """Refuses to write over labels that were typed into a file and never imported."""
+    if not path.is_file():
+        return
+    try:
+        typed = _read(path, ReadOptions()).labels
+    except InputError as problem:
+        raise InputError(
+            f"{path} exists and may hold labels, so name another file or delete it. {problem}"
+        ) from None
+    unsaved = 0
+    for each in typed.values():
+        if old := stored.get(each.id):
+            unsaved += each.at == old.at and each.label != old.label
+        else:
+            unsaved += each.at is None
+    if unsaved:
+        raise InputError(
+            f"{path} holds labels that were never imported ({unsaved:,}). "
+            "Run `opengrade labels import` on it first, or name another file"
+        )
 
 
 def _id_of(project: Project, run: str | Evaluation) -> str:
@@ -136,10 +193,10 @@ def _results(run: str | Evaluation, metric: str | None, labels: dict[str, Json])
             }
 
 
-def _read(path: Path, options: ReadOptions) -> dict[str, ImportedLabel]:
+def _read(path: Path, options: ReadOptions, replace: bool = False) -> _LabelsFile:
     """Reads the whole file before anything is stored. A row with an empty label has none."""
     problems, found = Problems(str(path)), dict[str, ImportedLabel]()
-    columns = set[str]()
+    columns, unlabelled = set[str](), list[int]()
     with open_rows(path, options, problems) as rows:
         for number, row in rows.numbered:
             cells = {spelling(name): value for name, value in row.items()}
@@ -148,6 +205,8 @@ def _read(path: Path, options: ReadOptions) -> dict[str, ImportedLabel]:
             if "label" not in given or "id" not in cells:
                 if "label" in given:
                     problems.add(number, "its id is missing; keep that column as it was exported")
+                elif given:
+                    unlabelled.append(number)
                 continue
             if not rows.typed:  # A CSV file guards text that looks like a formula.
                 given = {k: v[1:] if v[:2] in _GUARDED else v for k, v in given.items()}
@@ -162,4 +221,10 @@ def _read(path: Path, options: ReadOptions) -> dict[str, ImportedLabel]:
         raise problems.error()
     if columns and "label" not in columns:
         raise problems.error("it has no column `label`; begin with `opengrade labels export`")
-    return found
+    is_sheet = "judge" in columns
+    if replace and is_sheet:
+        raise problems.error("a sheet holds only one run's labels, so import it without --replace")
+    if replace and unlabelled:
+        problems.add(unlabelled[0], "it has no label; to remove that label, delete the row")
+        raise problems.error()
+    return _LabelsFile(found, is_sheet)
