@@ -1,6 +1,7 @@
 """Datasets, and the form that starts a run."""
 
 import io
+import json
 import threading
 
 import pytest
@@ -24,16 +25,14 @@ def test_a_large_file_is_previewed_run_and_downloaded(request, host, page):
     site.press("Start")
     expect(page.locator("#items")).to_contain_text("50 of 100", timeout=90_000)
     site.follow("large.jsonl, version 1")
-    # The file is read as the page hands it over, since Firefox does not tell where it saves one.
+    # Firefox tells nothing of such a download, so the file is read as the page hands it over.
     page.evaluate("""() => {
         const made = URL.createObjectURL;
-        URL.createObjectURL = (blob) => made((window.handed = blob));
+        window.handed = new Promise((hand) => (URL.createObjectURL = (b) => (hand(b), made(b))));
     }""")
-    with page.expect_download() as download:
-        site.follow("JSON Lines")
-    assert download.value.suggested_filename == "large.jsonl"
-    ids = "async () => (await handed.text()).trim().split('\\n').map((row) => JSON.parse(row).id)"
-    assert page.evaluate(ids) == [row["id"] for row in rows]
+    site.follow("JSON Lines")
+    saved = page.evaluate("handed.then((file) => file.text())").splitlines()
+    assert [json.loads(line)["id"] for line in saved] == [row["id"] for row in rows]
 
 
 @in_browser
