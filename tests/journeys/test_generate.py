@@ -105,6 +105,38 @@ def test_a_stopped_run_continues_without_paying_again(corpus, judge, cli, tmp_pa
     assert len(judge.requests) == 26
 
 
+def test_an_edited_partial_file_is_kept(corpus, cli, tmp_path):
+    (edited := tmp_path / "set.partial.jsonl").write_text("mine")
+    made = cli("generate", corpus, "--count", 20, "-o", tmp_path / "set.jsonl", "--max-calls", 12)
+    assert edited.read_text() == "mine"
+    assert "set.partial-2.jsonl" in made.out
+
+
+def test_the_reasoning_effort_is_sent(corpus, judge, monkeypatch):
+    monkeypatch.setenv("LLM_MODEL", "openai/gpt-6-luna")
+    monkeypatch.setenv("LLM_REASONING_EFFORT", "high")
+    opengrade.generate(corpus, 1, progress=False)
+    assert {request["reasoning_effort"] for request in judge.requests} == {"high"}
+
+
+def test_an_unknown_encoding_is_refused(corpus, cli):
+    assert "not a text encoding" in cli("generate", corpus, "--encoding", "nope", "--dry-run").err
+
+
+def test_rows_and_pages_without_text_are_named(tmp_path):
+    (tmp_path / "c.jsonl").write_text('{"text": "Bells are free."}\n{"id": "2"}\n')
+    pdf_with("", tmp_path / "scan.pdf")
+    pdf_with("Pumps stand by the gate.", tmp_path / "half.pdf")
+    half = PdfWriter(clone_from=tmp_path / "half.pdf")
+    half.add_blank_page(400, 100)
+    half.write(tmp_path / "half.pdf")
+    corpus = Corpus()
+    corpus.read([tmp_path])
+    assert len(corpus.search("bell or pump", 5)) == 2
+    assert "OCR" in corpus.unread.pop("scan.pdf")
+    assert ["no text in 1 of" in why for why in corpus.unread.values()] == [True, True]
+
+
 def pdf_with(text, path):
     pdf, content = PdfWriter(), StreamObject()
     page = pdf.add_blank_page(400, 100)
@@ -161,11 +193,11 @@ def test_one_set_scores_the_right_text_at_any_chunk_size(size, judge):
     items = opengrade.generate(page, 5, progress=False).items
     text = page.read_text(encoding="utf-8")
 
+    gold = {each["input"]: each["metadata"].get("expected_passages", ()) for each in items}
+
     def mean(*, right):
-        def search(question, metadata):
-            spans = [
-                (text.index(each), len(each)) for each in metadata.get("expected_passages", ())
-            ]
+        def search(question):
+            spans = [(text.index(each), len(each)) for each in gold[question]]
             return [
                 text[at : at + size]
                 for at in range(0, len(text), size)

@@ -187,5 +187,9 @@ def test_smoke_and_a_run_say_when_the_model_retires(judge, cli, write, monkeypat
     data = write("d.jsonl", [{"input": "When?", "actual_output": "Now."}])
     for model, codes in (("gpt-4o-mini", ["judge_model_retiring"]), ("house-model", [])):
         monkeypatch.setenv("LLM_MODEL", f"openai/{model}")
-        ran = cli("run", data, "--metric", "answer_relevance", "--json").json
-        assert [each["code"] for each in ran["warnings"]] == codes
+        command = ["run", data, "--metric", "answer_relevance"]
+        assert ("retired" in cli(*command, "--dry-run").out) == bool(codes)
+        for calls in (1, 0):
+            ran = cli(*command, "--json").json
+            assert ran["usage"]["llm_calls"] == calls
+            assert [each["code"] for each in ran["warnings"]] == codes

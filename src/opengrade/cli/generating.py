@@ -36,7 +36,7 @@ def generate(
 ) -> None:
     """Write a test set from documents. Exits 2 if it has fewer items than were asked for."""
     from opengrade.cli import terminal
-    from opengrade.report.wording import counted, spent
+    from opengrade.report.wording import counted, retirements, spent
     from opengrade.sdk import generating
 
     made = generating.generate(
@@ -61,6 +61,7 @@ def generate(
         lines.append(f"Expected, if no more are dropped: {spent(made.usage)}. Nothing was sent.")
     else:
         lines.append(f"Model: {spent(made.usage)}")
+    lines += retirements(made.usage)
     if made.file:
         kinds = Counter(item["metadata"]["kind"] for item in made.items)
         mix = ", ".join(f"{items:,} {kind}" for kind, items in kinds.most_common())

@@ -168,6 +168,8 @@ def print_estimate(estimate: Estimate, as_json: bool) -> None:
                 f"And {estimate.application_calls:,} calls of the application, whose answers "
                 "and documents are guessed at here."
             )
+        for notice in wording.retirements(estimate.usage):
+            output().print(notice)
         output().print("Nothing was sent. Tokens and cost are estimates.", style="dim")
 
 

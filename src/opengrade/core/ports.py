@@ -1,7 +1,7 @@
 """What the engine needs from a host. Each package of `hosts` implements these."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, Literal, NamedTuple, Protocol
 
 from pydantic import BaseModel, Field
@@ -241,6 +241,7 @@ class Price(NamedTuple):
     prompt: float
     completion: float
     reasons: bool = False  # Whether the model bills hidden tokens unless it is told not to.
+    retires_on: str | None = None
 
     def of(self, prompt_tokens: int, completion_tokens: int) -> float:
         return prompt_tokens * self.prompt + completion_tokens * self.completion
@@ -254,16 +255,21 @@ class LlmError(ScoringError):
         self.lasting = lasting
 
 
+class Admit(Protocol):
+    def __call__(self, wasted: Completion | None = None) -> None:
+        """Raises to withdraw a call. `wasted` is an attempt that was paid for, and of no use."""
+
+
 class Llm(Protocol):
     def endpoint(self, model: str) -> str:
         """Which server answers to this name, for cache keys. Cheap, and never stored."""
 
     async def price(self, model: str) -> Price | None: ...
 
-    async def complete(self, request: LlmRequest, admit: Callable[[], None]) -> Completion:
+    async def complete(self, request: LlmRequest, admit: Admit) -> Completion:
         """Wait for a turn, send, and retry what may pass. Raises `LlmError`.
 
-        `admit` is called just before each attempt, and raises to withdraw the call.
+        `admit` is called just before each attempt, and with each reply that is thrown away.
         """
 
     async def aclose(self) -> None:

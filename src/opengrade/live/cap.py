@@ -1,10 +1,9 @@
 """The daily cap: each judge call is counted in the table before it is sent."""
 
 import asyncio
-from collections.abc import Callable
 
 from opengrade.core.errors import ErrorType, ScoringError, StorageError
-from opengrade.core.ports import Completion, Llm, LlmRequest, Price
+from opengrade.core.ports import Admit, Completion, Llm, LlmRequest, Price
 from opengrade.live.traces import Traces
 
 
@@ -24,7 +23,7 @@ class CappedLlm:
     async def price(self, model: str) -> Price | None:
         return await self._llm.price(model)
 
-    async def complete(self, request: LlmRequest, admit: Callable[[], None]) -> Completion:
+    async def complete(self, request: LlmRequest, admit: Admit) -> Completion:
         async with self._counting:
             admit()
             try:

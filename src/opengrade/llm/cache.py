@@ -54,7 +54,8 @@ class StepCache:
 
     async def put(self, key: str, call: StepCall, reply: Reply) -> Reply:
         """Store the reply, and return the one that stands: a racer's, if that came first."""
-        body = to_json({"format": FORMAT, "reply": reply.value, "sent_instead": reply.sent_instead})
+        about = {"sent_instead": reply.sent_instead, "retires_on": reply.retires_on}
+        body = to_json({"format": FORMAT, "reply": reply.value, **about})
         expires_at = None if call.step.gold else int(time.time()) + LIFETIME_SECONDS
         row = Row(_partition(self._project_id, key[0], call.step.gold), key, body, 1, expires_at)
         while len(body) <= MAX_BODY_BYTES and not await asyncio.to_thread(self._table.put, row):
@@ -72,7 +73,9 @@ def _reply_in(row: Row | None, call: StepCall) -> Reply | None:
     try:
         stored = from_json(row.body)
         reply = read(call, stored["reply"])
-        return None if reply.problems else Reply(reply.value, sent_instead=stored["sent_instead"])
+        instead, retires_on = stored["sent_instead"], stored.get("retires_on")
+        sound = Reply(reply.value, sent_instead=instead, retires_on=retires_on)
+        return None if reply.problems else sound
     except (ValueError, KeyError, TypeError, InvalidReplyError):
         return None
 

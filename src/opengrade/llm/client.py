@@ -5,12 +5,11 @@ import os
 import random
 import re
 import time
-from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from opengrade.core.encoding import Json, clean_text
 from opengrade.core.errors import ErrorType
-from opengrade.core.ports import Completion, LlmError, LlmRequest, Price, provider_of
+from opengrade.core.ports import Admit, Completion, LlmError, LlmRequest, Price, provider_of
 from opengrade.core.text import masked
 from opengrade.llm import library
 from opengrade.llm.embeddings import embedded
@@ -25,7 +24,7 @@ from opengrade.llm.failures import (
 )
 from opengrade.llm.models import retirement_notice
 from opengrade.llm.prices import Tariff
-from opengrade.llm.replies import answers_in_its_reasoning, broke_off, completion_of, with_bill_of
+from opengrade.llm.replies import answers_in_its_reasoning, broke_off, completion_of
 from opengrade.llm.route import OLLAMA, ModelRoute
 from opengrade.llm.slots import Throttle
 
@@ -73,7 +72,7 @@ class LiteLlm:
     async def price(self, model: str) -> Price | None:
         return (await self._route(model)).tariff.listed
 
-    async def complete(self, request: LlmRequest, admit: Callable[[], None]) -> Completion:
+    async def complete(self, request: LlmRequest, admit: Admit) -> Completion:
         route = await self._route(request.sampling.model)
         throttles = self._throttles.setdefault(asyncio.get_running_loop(), {})
         if route.model not in throttles:
@@ -86,11 +85,10 @@ class LiteLlm:
             await library.close_connections()
 
     async def _attempts(
-        self, request: LlmRequest, admit: Callable[[], None], route: ModelRoute, throttle: Throttle
+        self, request: LlmRequest, admit: Admit, route: ModelRoute, throttle: Throttle
     ) -> Completion:
         began, retries, waits = time.monotonic(), 0, 0
         instead: Json = {}
-        wasted: Completion | None = None
         admit()  # A withdrawn call need not wait.
         await throttle.stagger()
         while True:
@@ -108,11 +106,12 @@ class LiteLlm:
                     throttle.succeeded(sent_at)
                     return embedded(received.response, request, route.tariff.listed)
                 reply = completion_of(received, request, route.tariff)
-                wasted = reply = with_bill_of(wasted, reply) if wasted else reply
                 if broke_off(received):
+                    admit(reply)
                     error, failure = Exception(), BROKE_OFF
                 elif "response_format" in sent and answers_in_its_reasoning(received):
                     instead |= route.plain_text()
+                    admit(reply)
                     continue
                 else:
                     throttle.succeeded(sent_at)
@@ -167,7 +166,7 @@ class LiteLlm:
             tier = self._service_tier if self._is_own(provider) else None
             tariff = Tariff(listing.price(tier), standard=listing.price(None) if tier else None)
             if self._price and model == self._model:
-                tariff = Tariff(self._price._replace(reasons=listing.reasons), stated=True)
+                tariff = Tariff(listing.at(self._price.prompt, self._price.completion), stated=True)
             if provider == OLLAMA:
                 library.declare(name, provider)
             route = ModelRoute(provider, f"{provider}/{name}", tariff, credentials, listing, tier)

@@ -42,7 +42,8 @@ def expected(call: StepCall, request: LlmRequest, price: Price | None) -> Comple
     hidden = 0 if effort == "default" and not reasons else REASONING_TOKENS[effort]
     written = len(to_json(placeholder(call).value)) // BYTES_PER_TOKEN
     tokens = sent // BYTES_PER_TOKEN, written + hidden
-    return Completion("", *tokens, price.of(*tokens) if price else None, reasoning_tokens=hidden)
+    cost, retires_on = (price.of(*tokens), price.retires_on) if price else (None, None)
+    return Completion("", *tokens, cost, reasoning_tokens=hidden, retires_on=retires_on)
 
 
 def _record(fields: Fields, call: StepCall) -> Json:

@@ -39,7 +39,10 @@ class Listing(NamedTuple):
     def price(self, tier: str | None) -> Price | None:
         keys = ("input_cost_per_token", "output_cost_per_token")
         prompt, completion = (self.entry.get(f"{k}_{tier}") or self.entry.get(k) or 0 for k in keys)
-        return Price(prompt, completion, self.reasons) if prompt or completion else None
+        return self.at(prompt, completion) if prompt or completion else None
+
+    def at(self, prompt: float, completion: float) -> Price:
+        return Price(prompt, completion, self.reasons, self.retires_on)
 
 
 def retirement_notice(model: str, day: str) -> str:

@@ -43,15 +43,6 @@ def _bill(received: Received, tariff: Tariff) -> Completion:
     )
 
 
-def with_bill_of(wasted: Completion, reply: Completion) -> Completion:
-    """Returns the reply, with the tokens and cost of an earlier attempt added to its own."""
-    counts = ("prompt_tokens", "completion_tokens", "cached_tokens", "reasoning_tokens")
-    sums = {name: getattr(wasted, name) + getattr(reply, name) for name in counts}
-    return reply._replace(
-        **sums, cost_usd=reply.cost_usd and reply.cost_usd + (wasted.cost_usd or 0)
-    )
-
-
 def broke_off(received: Received) -> bool:
     """Whether the provider failed midway, which LiteLLM reports as an ordinary stop."""
     extras = (getattr(c, "provider_specific_fields", None) or {} for c in received.response.choices)

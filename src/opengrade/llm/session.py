@@ -120,14 +120,18 @@ class JudgeSession:
     ) -> StepReply:
         if key in self._foreseen:
             return self._hit(estimate.placeholder(call), item)
+        model = request.sampling.model
         if stored := await cache.get(key, call):
+            if stored.retires_on:
+                self.usage.retirements[model] = item.usage.retirements[model] = stored.retires_on
             return self._hit(stored, item)
         reply, calls = await self._fresh(call, request, item)
         if self._dry_run:
             self._foreseen.add(key)
         # An empty extraction may be a fluke, which must not skip the item for ever.
         elif not reply.problems and any(each != [] for each in reply.value.values()):
-            reply = await cache.put(key, call, reply)
+            dated = replace(reply, retires_on=self.usage.retirements.get(model))
+            reply = await cache.put(key, call, dated)
         return StepReply(reply, calls)
 
     async def _fresh(self, call: StepCall, request: LlmRequest, item: "ItemSession") -> StepReply:
@@ -181,10 +185,16 @@ class JudgeSession:
     async def _send(self, call: StepCall, request: LlmRequest, item: "ItemSession") -> Completion:
         model = request.sampling.model
         breaker = self._breakers[model]
-        cost = held = reply = None
+        cost = reply = None
+        held: float | None = None
 
-        def admit() -> None:
+        def admit(wasted: Completion | None = None) -> None:
             nonlocal held
+            if wasted and held is not None:
+                self._allowance.settle(held, cost, wasted)
+                self._count(wasted, request, item)
+                held = None
+                return
             breaker.check()
             if held is None:
                 held = self._allowance.reserve(cost)

@@ -143,6 +143,7 @@ class Reply:
     raw: str = ""
     sent_instead: Json | None = None
     missing: Sequence[str] = ()  # The ids that were left without a verdict.
+    retires_on: str | None = None  # As it was known when the reply was cached.
 
     def __getitem__(self, name: str) -> Any:
         return self.value[name]

@@ -9,6 +9,7 @@ from opengrade.gate.comparison import Cause, Change, Comparison, Difference, Gro
 from opengrade.gate.corrected import MIN_LABELS, CorrectedRate
 from opengrade.gate.policy import Finding, Verdict
 from opengrade.gate.summary import MetricStats
+from opengrade.llm.models import retirement_notice
 from opengrade.runs.run import Run
 
 CAUSES = {
@@ -143,6 +144,10 @@ def spent(usage: Usage) -> str:
             tokens += f" ({among})"
         told += f", {tokens}, {cost}"
     return told
+
+
+def retirements(usage: Usage) -> list[str]:
+    return [retirement_notice(model, day) for model, day in usage.retirements.items()]
 
 
 def against(comparison: Comparison) -> str:

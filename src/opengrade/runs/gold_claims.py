@@ -5,14 +5,14 @@ no cache key, its claims are validated like any reply, and an entry that exists 
 """
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from opengrade.core.encoding import Json, to_json
 from opengrade.core.errors import InputError, ScoringError
 from opengrade.core.item import sample_of
-from opengrade.core.ports import Completion, Llm, LlmRequest, Price, Sampling
+from opengrade.core.ports import Admit, Completion, Llm, LlmRequest, Price, Sampling
 from opengrade.core.workspace import Runtime, Workspace
 from opengrade.evaluators.base import reader
 from opengrade.evaluators.judges.gold import GOLD_CLAIMS, Gold, WithReferences
@@ -42,7 +42,7 @@ class _Replay:
     async def price(self, model: str) -> Price | None:
         return None
 
-    async def complete(self, request: LlmRequest, admit: Callable[[], None]) -> Completion:
+    async def complete(self, request: LlmRequest, admit: Admit) -> Completion:
         admit()
         return Completion(self.replies.get((request.sampling, request.user), ""))
 

@@ -9,6 +9,7 @@ from opengrade.core.errors import InputError, validating
 from opengrade.core.item import Item
 from opengrade.core.threads import block_on
 from opengrade.core.usage import Budget
+from opengrade.datasets import ReadOptions
 from opengrade.hosts.settings import load_settings
 from opengrade.report.files import check_dataset_path, save_dataset
 from opengrade.sdk.connect import LocalProject
@@ -38,6 +39,7 @@ def generate(
     `.partial` in its name, and the same call continues from the cache.
     """
     with validating():
+        ReadOptions(encoding=encoding or "utf-8")
         request = GenerateRequest(
             count=count,
             instructions=instructions,
@@ -56,6 +58,16 @@ def generate(
     with progress_bar("Writing", show=progress and not dry_run) as advance:
         made = block_on(testsets.generate(project, sources, request, advance))
     if path and made.items:
-        made.file = path.with_stem(f"{path.stem}.partial") if made.stopped else path
+        wanted = path.with_stem(f"{path.stem}.partial") if made.stopped else path
+        made.file = wanted if force else _unused(wanted)
         save_dataset(made.file, cast(list[Item], made.items))
     return made
+
+
+def _unused(wanted: Path) -> Path:
+    """A file of that name may hold someone's edits, or the items of another corpus."""
+    path, number = wanted, 1
+    while path.exists():
+        number += 1
+        path = wanted.with_stem(f"{wanted.stem}-{number}")
+    return path

@@ -46,16 +46,21 @@ class Corpus:
 
     def read(self, paths: Iterable[Path], encoding: str | None = None) -> None:
         for name, path in files_in(paths, self.unread.__setitem__):
-            name, found = clean_text(name), False
+            name, found, empty = clean_text(name), False, 0
             try:
                 with self._db:  # A file counts whole or not at all.
                     for own_id, text in texts_of(path, encoding):
+                        empty += not text
                         for section in sections_of(text):
                             self._add(own_id or name, section)
                             found = True
                 if not found:
                     raise InputError("it holds no text; a file of chunks needs a column `text`")
                 self.files += 1
+                if empty:
+                    self.unread[name] = (
+                        f"no text in {empty:,} of its rows or pages; the rest was read"
+                    )
             except InputError as problem:
                 self.unread[name] = str(problem).removeprefix(f"{path.name}: ")
 

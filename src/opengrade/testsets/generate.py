@@ -76,7 +76,7 @@ async def generate(
         session = JudgeSession(
             project, use_cache=not request.no_cache, budget=request.budget, dry_run=request.dry_run
         )
-        sampling = Sampling(judge.model, judge.temperature, judge.seed)
+        sampling = Sampling(judge.model, judge.temperature, judge.seed, judge.reasoning_effort)
         rounds = _Rounds(corpus, request, lambda: Ask(session.for_item(), sampling), progress)
         try:
             await rounds.run()

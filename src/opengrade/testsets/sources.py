@@ -18,7 +18,8 @@ from opengrade.datasets.problems import CellError, Problems
 MAX_FILE_BYTES = 50_000_000
 _BLOCKS = "p div li tr dt dd br pre table section article blockquote h1 h2 h3 h4 h5 h6 title"
 
-# Each text comes with its own id, if it has one beside its file's name.
+# Each text comes with its own id, if it has one beside its file's name. An empty one stands for a
+# row or page that holds none.
 Texts = Iterator[tuple[str | None, str]]
 
 
@@ -88,10 +89,13 @@ def _pdf(path: Path, encoding: str | None) -> Texts:
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)
     try:
-        text = "\n\n".join(page.extract_text() for page in PdfReader(path).pages)
+        pages = [page.extract_text() for page in PdfReader(path).pages]
     except Exception as problem:  # A damaged file may raise anything.
         raise InputError(f"it is a damaged or protected PDF ({type(problem).__name__})") from None
-    yield None, text
+    if not any(map(str.strip, pages)):
+        raise InputError("it has no text layer; a scan needs OCR first")
+    yield None, "\n\n".join(pages)
+    yield from ((None, "") for page in pages if not page.strip())
 
 
 def _chunks(path: Path, encoding: str | None) -> Texts:
@@ -105,9 +109,9 @@ def _chunks(path: Path, encoding: str | None) -> Texts:
             try:
                 [chunk] = documents([row], None) or [{}]
             except CellError as problem:
-                raise InputError(f"row {number}: {problem}") from None
-            if isinstance(text := chunk.get("text"), str):
-                yield chunk.get("id"), text
+                cause = str(problem).partition("; ")[0]  # Its advice is about a dataset's options.
+                raise InputError(f"row {number}: {cause}; a chunk needs `text`") from None
+            yield chunk.get("id"), text if isinstance(text := chunk.get("text"), str) else ""
     if problems.found:
         raise problems.error()
 

@@ -8,6 +8,7 @@ import socket
 import jsonschema
 import pytest
 
+from opengrade.core.usage import Budget
 from opengrade.llm import client
 from tests.support.judging import KEY, item, outcome
 from tests.support.stub_judge import Reply, fill
@@ -298,3 +299,12 @@ def test_current_models_are_asked_to_reason_little(bench, model, says):
     assert says in json.dumps(request)
     if "bedrock" in model:
         assert request["inferenceConfig"]["maxTokens"] < 8000
+
+
+@pytest.mark.parametrize(("limit", "calls"), [(2, 2), (9, 4)])
+def test_every_paid_attempt_counts_as_a_call(bench, monkeypatch, limit, calls):
+    monkeypatch.setattr(client, "_pause", lambda *_: 0)
+    bench.server.respond = lambda _: Reply("{", finish_reason="error", prompt_tokens=400)
+    bench.run([item()], "answer_relevance", budget=Budget(max_calls=limit))
+    assert len(bench.server.requests) == bench.usage.llm_calls == calls
+    assert bench.usage.prompt_tokens == 400 * calls

@@ -1,7 +1,9 @@
 """Retrieval measured by text, so that its gold outlasts a change of chunking."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from unicodedata import normalize
 
 from pydantic import Field, PositiveInt
 
@@ -14,6 +16,8 @@ from opengrade.evaluators.base import Check, View
 
 # A piece this long is the passage's own, even where a title precedes it in its chunk.
 DISTINCT_LETTERS = 24
+_THOUSANDS = re.compile(r"(?<=\d)[.,'](?=\d{3}(?!\d))")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
 class Passages(View, frozen=True):
@@ -25,7 +29,8 @@ class PassageRecall(Check[Passages]):
     """Share of the expected passages whose whole text is in the first `k` retrieved documents.
 
     A passage may be split over several chunks, in any order. Whitespace, punctuation, markup and
-    letter case do not count. Part of a passage earns nothing, so keep passages short.
+    letter case do not count, but `1.5` is not `15`. Part of a passage earns nothing, so keep
+    passages short.
     """
 
     kind = "passage_recall"
@@ -38,22 +43,33 @@ class PassageRecall(Check[Passages]):
         texts = [each.get("text") for each in case.documents]
         if all(text is None for text in texts):
             return skip("the retrieved documents have no text", reason=SkipReason.MISSING_DOCUMENTS)
-        chunks = [letters(text_of(text)) for text in texts[: self.k] if text is not None]
-        missed = [each for each in case.expected_passages if not _contain(chunks, letters(each))]
+        top = [text_of(text) for text in texts[: self.k] if text is not None]
+        chunks = {text: letters(text) for text in top}
+        missed = [each for each in case.expected_passages if not _contain(chunks, each)]
         total = len(case.expected_passages)
         summary = f"{total - len(missed)} of {total} expected passages in the top {self.k}"
         shown = [excerpt(each, 200) for each in missed]
         return scored(1 - len(missed) / total, summary, k=self.k, missed=shown)
 
 
-def _contain(chunks: list[str], passage: str) -> bool:
-    if any(passage in chunk for chunk in chunks):
-        return bool(passage)
+def _contain(chunks: dict[str, str], written: str) -> bool:
+    """`chunks` holds each text's letters."""
+    if not (passage := letters(written)):
+        return False
+    whole = {text for text, chunk in chunks.items() if passage in chunk}
+    if any(_numbers(written) <= _numbers(text) for text in whole):
+        return True
+    others = (chunk for text, chunk in chunks.items() if text not in whole)
     reached = 0
-    for start, end in sorted(span for chunk in chunks for span in _spans(chunk, passage)):
+    for start, end in sorted(span for chunk in others for span in _spans(chunk, passage)):
         if start <= reached:
             reached = max(reached, end)
     return reached == len(passage)
+
+
+def _numbers(text: str) -> set[str]:
+    found = _NUMBER.findall(_THOUSANDS.sub("", normalize("NFKC", text)))
+    return {each.replace(",", ".") for each in found}
 
 
 def _spans(chunk: str, passage: str) -> Iterator[tuple[int, int]]:

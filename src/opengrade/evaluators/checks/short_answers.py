@@ -3,7 +3,7 @@
 import re
 import string
 from collections import Counter
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Literal
 from unicodedata import normalize
 
@@ -14,17 +14,36 @@ from opengrade.core.words import split_words
 from opengrade.evaluators.base import Check
 from opengrade.evaluators.checks.text import Referenced
 
-_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}\u3000-\u3004\u3008-\u3020\u30fb]")
+# SQuAD's marks, and those of other languages, which its English never meets.
+_OTHER_MARKS = "\u3000-\u3004\u3008-\u3020\u30fb¡¿،؛؟۔।॥။၊។።։"
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}{_OTHER_MARKS}]")
 _FULL_WIDTH = re.compile("[\uff00-\uffef]+")
+_EXACT = Context(prec=1000)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
-_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-_SCALES |= {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "万": 4, "億": 8, "亿": 8}
-_MARKER = re.compile(r"(?<=\S) ?\[\d+(?:, ?\d+)*\]")
+# The power of ten, by how a scale is written after a number.
+_SCALES = {
+    2: r"\s?(?i:hundreds?)\b|百",
+    3: r"\s?(?i:thousands?|tausend|mille)\b|\s?k\b|K\b|千",
+    4: "[万萬]",
+    5: r"\s?(?i:lakhs?)\b",
+    6: r"\s?(?i:million(?:s|en)?|mill[oó]n(?:es)?|milion[ei]|milh(?:ão|ões)|mio|mn|mln)\b|M\b",
+    7: r"\s?(?i:crores?)\b",
+    8: "[億亿]",
+    9: r"\s?(?i:billions?|milliard(?:s|en?)?|miliard[oi]|mrd|bn)\b|B\b",
+    12: r"\s?(?i:trillions?|tn)\b|兆",
+}
+# After a sum of money these letters are no units.
+_MONEY_SCALES = {"k": 3, "m": 6, "b": 9, "t": 12}
+_SCALE = re.compile("|".join(f"(?P<e{power}>{written})" for power, written in _SCALES.items()))
+_MARKER = re.compile(r"(?<=\S) ?\[(?:\^|doc ?)?\d+(?:, ?\d+)*\]|【\d[^】]{0,40}】")
+_UNIT_POWER = re.compile(r"(?<=[^\W\d_])[²³]")
+_RAISED = re.compile(r"(?<=\d)(?=[⁰¹²³⁴-⁹])(?<![⁰¹²³⁴-⁹])")
 _FIGURE = re.compile(
-    r"""(?P<minus>(?<![\w)%-])[-−])? [$€£¥]?
+    r"""(?P<minus>(?<![\w)%-])[-−–]|\b(?i:minus|negative)\s)? (?P<money>[$€£¥])?
     (?P<digits>(?:\d{1,3}(?:[ ']\d{3}(?!\d))+ | (?:(?<![\w.])\.)?\d+) (?:[.,]\d+)*)
     (?:[eE](?P<power>[-+]?\d{1,3})\b)?
-    (?:\s?(?P<word>(?i:thousand|million|billion|trillion)) | (?P<sign>bn\b|[kKMB]\b|[万億亿]))?""",
+    (?(money)(?:\s?(?P<letter>[kmbtKMBT])\b)?)"""
+    f"(?P<scales>(?:{'|'.join(_SCALES.values())}){{0,3}})",
     re.VERBOSE,
 )
 
@@ -32,8 +51,9 @@ _FIGURE = re.compile(
 class TokenF1(Check[Referenced]):
     """The harmonic mean of precision and recall over words, as SQuAD defines it.
 
-    Letter case, punctuation and English articles do not count. In Chinese, Japanese, Thai and other
-    scripts without spaces, each character is a word. Of several references, the best counts.
+    Letter case, punctuation and English articles do not count; as in SQuAD, curly quotes and long
+    dashes do. In Chinese, Japanese, Thai and other scripts without spaces, each character is a
+    word. Of several references, the best counts.
     """
 
     kind = "token_f1"
@@ -107,7 +127,8 @@ class NumericMatch(Check[Figures]):
         return abs(said - gold) <= max(Decimal(str(self.abs_tolerance)), share)
 
     def _read(self, text: str) -> list[Decimal]:
-        found = _FIGURE.finditer(_MARKER.sub(" ", normalize("NFKC", text)))
+        plain = normalize("NFKC", _RAISED.sub("^", _UNIT_POWER.sub("", text)))
+        found = _FIGURE.finditer(_MARKER.sub(" ", plain))
         return [number for each in found for number in self._values(each)]
 
     def _values(self, found: re.Match[str]) -> list[Decimal]:
@@ -120,6 +141,7 @@ class NumericMatch(Check[Figures]):
                 fraction = groups.pop()
         if len(groups) > 1 and len(groups[-1]) != 3:  # A date or a list, such as 1.5.2024.
             return [Decimal(group or 0) for group in re.split("[.,]", digits)]
-        scale = _SCALES.get(found["sign"] or (found["word"] or "").lower(), 0)
+        scale = sum(int(str(each.lastgroup)[1:]) for each in _SCALE.finditer(found["scales"]))
+        scale += _MONEY_SCALES.get((found["letter"] or "").lower(), 0)
         sign, power = "-" * bool(found["minus"]), int(found["power"] or 0) + scale
-        return [Decimal(f"{sign}{''.join(groups) or 0}.{fraction}E{power}").normalize()]
+        return [Decimal(f"{sign}{''.join(groups) or 0}.{fraction}E{power}").normalize(_EXACT)]

@@ -19,6 +19,7 @@ from opengrade.evaluators.judges.claims import (
     count,
     findings,
     summary,
+    with_limit,
 )
 from opengrade.evaluators.judges.declining import DECLINES, rightly_declines
 from opengrade.evaluators.judges.sections import (
@@ -88,8 +89,7 @@ class Groundedness(ClaimsJudge[Evidenced]):
     @model_validator(mode="before")
     @classmethod
     def _a_limit_on_claims_means_claims(cls, config: Any) -> Any:
-        limits = isinstance(config, dict) and config.get("max_claims")
-        return {"method": "claims", **config} if limits else config
+        return with_limit(config, method="claims")
 
     @property
     def steps(self) -> tuple[Step, ...]:

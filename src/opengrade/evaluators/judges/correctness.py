@@ -1,9 +1,9 @@
 """The judge of an answer against its reference."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from opengrade.core.encoding import Json
 from opengrade.core.result import EvaluationResult, fail_min, scored
@@ -17,6 +17,7 @@ from opengrade.evaluators.judges.claims import (
     coverage_counts,
     findings,
     summary,
+    with_limit,
 )
 from opengrade.evaluators.judges.declining import DECLINES, rightly_declines
 from opengrade.evaluators.judges.gold import (
@@ -62,8 +63,14 @@ class Correctness(ClaimsJudge[Referenced]):
     scoring: Literal["needed", "f1", "recall"] = Field(
         default="needed",
         description="`recall` asks for the background claims too. `f1` also counts against the "
-        "answer each of its claims that the reference lacks.",
+        "answer each of its claims that the reference lacks, and is the default where "
+        "`max_claims` is set.",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_limit_on_claims_means_f1(cls, config: Any) -> Any:
+        return with_limit(config, scoring="f1")
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -58,6 +58,13 @@ def test_passages_count_singly_within_the_top_k():
     assert recall(["anything"], ["..."]) == 0
 
 
+def test_another_number_is_another_passage():
+    assert recall(["The fee is 15% a month."], ["The fee is 1.5% a month."]) == 0
+    assert recall(["Logs are kept for 300 days."], ["Logs are kept for 30."]) == 0
+    assert recall(["It costs 1500 euros."], ["It costs 1,500 euros."]) == 1
+    assert recall(["The fee is 1.", "5% a month."], ["The fee is 1.5% a month."]) == 1
+
+
 def squad_tokens(text):
     bare = "".join(char for char in text.lower() if char not in string.punctuation)
     return re.sub(r"\b(a|an|the)\b", " ", bare).split()
@@ -84,6 +91,10 @@ def test_token_f1_without_spaces_or_words(said, gold, score):
     assert result("token_f1", {}, answer(said, gold)).score == pytest.approx(score)
 
 
+def test_token_f1_drops_the_marks_of_other_languages():
+    assert result("token_f1", {}, answer("¿दिल्ली।", "दिल्ली")).score == 1
+
+
 @pytest.mark.parametrize(
     ("said", "gold", "config", "label"),
     [
@@ -95,7 +106,12 @@ def test_token_f1_without_spaces_or_words(said, gold, score):
         ("4 billion", "4 million", {}, "FAIL"),
         ("1.2M", "1,200,000", {}, "PASS"),
         ("2.5e3", "2500", {}, "PASS"),
-        ("-5", "5", {}, "FAIL"),
+        *((each, "5", {}, "FAIL") for each in ("-5", "–5", "minus 5", "$5m", "$5 bn", "5 Mio.")),
+        *((each, "5000000", {}, "PASS") for each in ("$5m", "5百万", "50 lakh", "5 millones")),
+        *((each, "5", {}, "PASS") for each in ("5m", "5 m²", "5 km", "$5 more", "5【1】", "5[^1]")),
+        ("5 hundred thousand", "500k", {}, "PASS"),
+        ("10²", "102", {}, "FAIL"),
+        ("1" * 40, "1" * 39 + "2", {}, "FAIL"),
         ("3, 4 or 5", "4", {}, "FAIL"),
         ("3-5", "5", {}, "FAIL"),
         ("2 + 2 = 4", "4", {"pick": "last"}, "PASS"),

@@ -382,6 +382,7 @@ def test_groundedness_judges_every_sentence_in_its_place(bench, reply, label, ex
 
 def test_a_limit_on_claims_selects_the_method_that_has_them():
     assert build("groundedness", {"max_claims": 3}).method == "claims"
+    assert build("correctness", {"max_claims": 3}).scoring == "f1"
 
 
 @pytest.mark.parametrize(
