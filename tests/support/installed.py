@@ -8,6 +8,7 @@ from opengrade.shipped import ROOT
 from opengrade.web.openapi import document
 
 REQUIRED = {
+    "similarity": {"model": "openai/text-embedding-3-small"},
     "regex": {"pattern": "a"},
     "json_schema": {"schema": {}},
     "max_length": {"max_chars": 1},
