@@ -231,6 +231,16 @@ def test_a_round_trip_through_a_spreadsheet(run, cli, tmp_path, form):
     assert cli("gate", "latest").code == 1
 
 
+@pytest.mark.parametrize("form", ["csv", "xlsx"])
+def test_a_round_trip_leaves_notes_and_their_authors_alone(run, cli, tmp_path, form):
+    run(answers("wrong", "fine"))
+    for item, note in ("q0", "'=quoted"), ("q1", "One\r\ntwo _x000D_ \x1b[31m"):
+        opengrade.label("latest", item, "tone", "pass", note=note)
+    before = opengrade.list_labels()
+    opengrade.export_labels(path := tmp_path / f"labels.{form}")
+    assert (opengrade.import_labels(path).unchanged, opengrade.list_labels()) == (2, before)
+
+
 def test_an_old_sheet_does_not_bring_back_a_removed_label(run, cli, tmp_path, monkeypatch):
     run(answers("wrong"))
     opengrade.label("latest", "q0", "tone", "pass")

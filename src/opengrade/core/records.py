@@ -190,3 +190,11 @@ def every(operation: Callable[..., Page[V]], *arguments: Any, **options: Any) ->
     while page.next is not None:
         page = operation(*arguments, **options, after=page.next)
         yield from page.items
+
+
+def if_kept(operation: Callable[..., V], *arguments: Any) -> V | None:
+    """Returns what an operation fetches, or None if that has been deleted."""
+    try:
+        return operation(*arguments)
+    except NotFoundError:
+        return None

@@ -20,8 +20,8 @@ from opengrade.runs.run import (
     IMPORTED,
     RUN_NAMES,
     RUNS,
-    Caller,
     Run,
+    RunCaller,
     Status,
     accepted,
     execution_of,
@@ -48,7 +48,9 @@ class Retry(Request):
     answering: bool = Field(
         default=False, description="Of a run with a `caller`: you will send the missing outputs."
     )
-    caller: Caller | None = Field(default=None, description="With `answering`: what you will ask.")
+    caller: RunCaller | None = Field(
+        default=None, description="With `answering`: what you will ask."
+    )
     same_application: bool = Field(
         default=False, description="Its fingerprint differs, but it answers as it did."
     )
@@ -169,7 +171,7 @@ def retry_run(project: Workspace, run_id: str, request: Retry) -> Run:
     return run
 
 
-def _next_caller(project: Workspace, run: Run, request: Retry) -> Caller | None:
+def _next_caller(project: Workspace, run: Run, request: Retry) -> RunCaller | None:
     """One mean must never mix the answers of two applications."""
     old, new = run.options.caller, request.caller
     if not (old and old.application and new) or old.fingerprint == new.fingerprint:

@@ -1,5 +1,6 @@
 """Gives, lists, imports and removes labels."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -29,6 +30,8 @@ from opengrade.runs.run import Run
 from opengrade.runs.shards import Shards
 
 MAX_IMPORTED = 500
+# A spreadsheet does not give these parts of a note back as they were, so they are no edit.
+_FRAGILE = re.compile(r"^'|[\x00-\x1f\ufffd-\uffff]|_x[0-9A-Fa-f]{4}_")
 
 Text = Annotated[str, Field(max_length=1000)]
 
@@ -100,7 +103,7 @@ def import_labels(project: Workspace, request: LabelImport) -> LabelsImported:
     counts, rows = LabelsImported(), {}
     for given in request.labels:
         old = known.get(given.id)
-        if old and (old.label, old.note) == (given.label, given.note):
+        if old and _said(old) == _said(given):
             counts.unchanged += 1
         elif old and not request.overwrite and (given.at is None or given.at < old.at):
             counts.outdated += 1
@@ -113,6 +116,10 @@ def import_labels(project: Workspace, request: LabelImport) -> LabelsImported:
     project.table.put_many(list(rows.values()))
     counts.stored = len(rows)
     return counts
+
+
+def _said(given: HumanLabel | ImportedLabel) -> tuple[str, str]:
+    return given.label, _FRAGILE.sub("", given.note).strip()
 
 
 def finished_run(project: Workspace, run_id: str) -> Run:

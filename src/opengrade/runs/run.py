@@ -40,7 +40,7 @@ class Status(StrEnum):
     SKIPPED = "SKIPPED"
 
 
-class Caller(Request):
+class RunCaller(Request):
     """The run waits for outputs from whoever started it, who sends them to its `answers`."""
 
     application: Name | None = Field(
@@ -65,7 +65,7 @@ class RunOptions(Terms, Cut):
     no_cache: bool = False
     budget: Budget = Budget()
     target: Id | None = Field(default=None, description="A stored target to ask for the answers.")
-    caller: Caller | None = None
+    caller: RunCaller | None = None
 
     @property
     def asks(self) -> bool:

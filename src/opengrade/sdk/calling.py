@@ -21,7 +21,7 @@ from opengrade.projects.outputs import OUTPUT_KEYS, with_output
 from opengrade.runs.answering import NewAnswers, OpenItem
 from opengrade.runs.preview import Estimate
 from opengrade.runs.rescoring import OutputsOfRun
-from opengrade.runs.run import Caller, Run
+from opengrade.runs.run import Run, RunCaller
 from opengrade.runs.start import PackRequest, RunInput
 from opengrade.sdk.code_metrics import CodeMetric
 from opengrade.sdk.progress import run_progress
@@ -43,11 +43,11 @@ class OwnCode:
         return bool(self.application or self.metrics)
 
     @property
-    def caller(self) -> Caller:
+    def caller(self) -> RunCaller:
         asked = self.application
         if asked is None:
-            return Caller()
-        return Caller(application=asked.label[:200], fingerprint=asked.fingerprint)
+            return RunCaller()
+        return RunCaller(application=asked.label[:200], fingerprint=asked.fingerprint)
 
 
 class Started(NamedTuple):

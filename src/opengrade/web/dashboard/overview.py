@@ -6,9 +6,10 @@ from opengrade.core.errors import ConflictError, explain
 from opengrade.core.identity import Name, new_id
 from opengrade.core.records import After
 from opengrade.core.threads import ahead
+from opengrade.project import Project
 from opengrade.projects.directory import ProjectRecord, create_project
 from opengrade.report.charts import Point
-from opengrade.runs.run import RUNS, Run
+from opengrade.runs.run import Run
 from opengrade.web.access import is_secure
 from opengrade.web.dashboard.forms import form_of, told
 from opengrade.web.dashboard.responses import page, redirect
@@ -34,7 +35,7 @@ def projects_page(call: Call) -> Html:
 
 def _projects(call: Call, name: str = "", problem: str | None = None) -> Html:
     def with_latest(project: ProjectRecord) -> tuple[ProjectRecord, Run | None]:
-        newest = RUNS.of(call.runtime.project(project.id)).page(limit=1, reverse=True)
+        newest = Project(call.runtime, project.id, "dashboard").list_runs(limit=1).items
         return project, next(iter(newest), None)
 
     listed = list(ahead(with_latest, list_projects(call).items))
@@ -99,7 +100,7 @@ def runs_page(call: Call, after: After = None, dataset: str = "", name: str = ""
 
 def recent_runs(call: Call) -> list[Run]:
     """Returns the recent runs that have scores, newest first."""
-    newest = RUNS.of(call.project).page(limit=RECENT_RUNS, reverse=True)
+    newest = call.project.list_runs(limit=RECENT_RUNS).items
     return [run for run in newest if run.finished and run.metrics]
 
 

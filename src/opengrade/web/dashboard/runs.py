@@ -8,11 +8,8 @@ from pydantic import ValidationError
 
 from opengrade.api import PROJECT, RUN
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
-from opengrade.core.records import After
+from opengrade.core.records import After, if_kept
 from opengrade.gate.groups import LIKELY_CAUSE, likely_keys
-from opengrade.projects.datasets import DATASETS
-from opengrade.projects.metrics_sets import METRICS_SETS
-from opengrade.projects.tasks import TASKS
 from opengrade.runs.baselines import NewBaseline
 from opengrade.runs.control import Retry
 from opengrade.runs.results import questions_at
@@ -37,7 +34,7 @@ def run_page(
     call: Call, run_id: str, baseline: Reference = None, group_by: Keys = None, task: After = None
 ) -> Html:
     run = call.project.get_run(run_id)
-    working = TASKS.of(call.project).find(task) if task else None
+    working = if_kept(call.project.get_task, task) if task else None
     if working and working.status == "failed":
         raise InputError(working.error)
     if working and working.status == "pending":
@@ -134,9 +131,9 @@ def _review_context(call: Call, review: RunReport, view: dict[str, Any]) -> dict
         "found": found,
         "others": list(others.values()),
         "accepted": [each for each in project.list_baselines().items if each.run_id == run.id],
-        "dataset": DATASETS.of(project).find(run.dataset_id or "", run.dataset_version),
-        "metrics_set": METRICS_SETS.of(project).find(
-            run.metrics_set_id or "", run.metrics_set_version
+        "dataset": if_kept(project.get_dataset, run.dataset_id or "", run.dataset_version),
+        "metrics_set": if_kept(
+            project.get_metrics_set, run.metrics_set_id or "", run.metrics_set_version
         ),
         "keys": _group_keys(call, run) if run.shards else [],
     }

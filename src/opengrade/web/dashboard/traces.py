@@ -6,11 +6,10 @@ from urllib.parse import urlencode
 from msgspec import convert
 
 from opengrade.core.errors import validating
-from opengrade.core.records import After
+from opengrade.core.records import After, if_kept
 from opengrade.core.result import Label
 from opengrade.live.status import live_trends
 from opengrade.live.traces import Addition, LiveSettings
-from opengrade.projects.datasets import DATASETS
 from opengrade.report.charts import Point
 from opengrade.runs.results import ItemDetail, ResultLine
 from opengrade.web.access import is_secure
@@ -73,7 +72,7 @@ def trace_page(call: Call, trace_id: str, added: After = None) -> Html:
         trace=trace,
         detail=ItemDetail(position="", item=trace.item, results=lines),
         datasets=[each.name for each in call.project.list_datasets().items],
-        added=DATASETS.of(call.project).find(added) if added else None,
+        added=if_kept(call.project.get_dataset, added) if added else None,
     )
 
 
