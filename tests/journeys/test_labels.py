@@ -346,6 +346,7 @@ def test_only_a_blind_answer_to_the_next_draw_enters_the_corrected_rate(run, cli
     skipped, state = state.next, answer(state.next.position, None)
     with pytest.raises(opengrade.OpengradeError, match="answered already"):
         answer(skipped.position, "pass")
+    opengrade.label(run_id, state.next.item["id"], "tone", "fail")
     failed, state = state.next, answer(state.next.position, "fail")
     assert "too few labels" in cli("show", run_id).out
     while state.next:
@@ -361,6 +362,14 @@ def test_only_a_blind_answer_to_the_next_draw_enters_the_corrected_rate(run, cli
     assert (list(AUDITS.of(project).all()), len(opengrade.list_labels()) > 38) == ([], True)
     purge_project(project)
     assert project.list_labels().items == []
+
+
+def test_an_audit_does_not_replace_a_label_that_the_auditor_cannot_see(run, cli):
+    run_id = run(answers("fine"), "--json").json["id"]
+    given = opengrade.label(run_id, "q0", "tone", "fail", note="The price is last year's.")
+    state = connect().answer_audit(run_id, AuditAnswer(metric="tone", position="0-0", label="pass"))
+    assert (state.last.kept, state.corrected.pass_rate) == ("fail", 1)
+    assert (opengrade.list_labels(), cli("gate", run_id).code) == ([given], 1)
 
 
 RULE = "An answer that names a price fails."

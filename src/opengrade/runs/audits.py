@@ -43,13 +43,16 @@ class Audit(Record):
     counts: tuple[int, int, int]
     # Each one's label key and label, which is None for a skip.
     answers: list[tuple[str, str | None]] = Field(default=[])
+    # By turn, an earlier label that says otherwise. The auditor did not see it, so it stays.
+    kept: dict[int, str] = Field(default={})
 
     def rate(self, labels: Labels) -> CorrectedRate | None:
         """A label that was changed or removed later was picked by hand, so it is unknown."""
         said = []
-        for (_, passed), (key, answer) in zip(self.drawn, self.answers, strict=False):
-            stands = key in labels.by_key and labels.by_key[key].label == answer
-            said.append((passed, answer == "pass" if stands else None))
+        for turn, (key, answer) in enumerate(self.answers):
+            now = labels.by_key.get(key)
+            stands = now and now.label in (answer, self.kept.get(turn))
+            said.append((self.drawn[turn][1], answer == "pass" if stands else None))
         return corrected(said, *self.counts) if said else None
 
 
@@ -67,6 +70,7 @@ class AuditedResult(Record):
     position: str
     label: str | None
     judge: str
+    kept: str | None = Field(description="An earlier label that differs, and stays in the gate.")
 
 
 class AuditState(Record):
@@ -127,20 +131,22 @@ def answer_audit(project: Workspace, run_id: str, request: AuditAnswer) -> Audit
         raise ConflictError("that is not the audit's next item; an audit takes them as drawn")
     turn, label = places.index(request.position), request.label
     given = label_for(project, run, request.position, request.metric, label or "fail", request.note)
+    earlier = HUMAN_LABELS.of(project).find(given.id)
 
     def answer(stored: Audit) -> None:
         if len(stored.answers) == turn:
             stored.answers.append((given.id, label))
+            if label and earlier and earlier.label != label:
+                stored.kept[turn] = earlier.label
         elif stored.answers[turn] != (given.id, label):
             raise ConflictError("that item of the audit has been answered already")
 
     audits, key = AUDITS.of(project), _key(run, request.metric)
     audits.add(key, audit)
     audit = audits.update(key, answer)
-    if label and turn == len(audit.answers) - 1:
-        earlier = HUMAN_LABELS.of(project).find(given.id)
-        if given.note or not earlier or earlier.label != label:  # Or else its note would be lost.
-            HUMAN_LABELS.of(project).put(given.id, given)
+    adds = not earlier or (earlier.label == label and given.note and not earlier.note)
+    if label and adds and turn == len(audit.answers) - 1:
+        HUMAN_LABELS.of(project).put(given.id, given)
     return _state(project, run, audit)
 
 
@@ -183,6 +189,7 @@ def _state(project: Workspace, run: Run, audit: Audit) -> AuditState:
     if done:
         place, passed = audit.drawn[done - 1]
         judge = "pass" if passed else "fail"
-        last = AuditedResult(position=place, label=audit.answers[-1][1], judge=judge)
+        label, kept = audit.answers[-1][1], audit.kept.get(done - 1)
+        last = AuditedResult(position=place, label=label, judge=judge, kept=kept)
     rate = audit.rate(Labels(project, run))
     return AuditState(next=detail, size=len(audit.drawn), answered=done, last=last, corrected=rate)
