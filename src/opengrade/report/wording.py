@@ -89,7 +89,8 @@ def corrected(rate: CorrectedRate) -> str:
     basis = f"{counted(rate.labels, 'audit label')}"
     basis += f" and {rate.unknown:,} skipped or changed" * bool(rate.unknown)
     if rate.pass_rate is None:
-        return f"too few labels to correct the pass rate ({basis}; it takes {MIN_LABELS})"
+        needed = f"it takes {MIN_LABELS}, or all of a smaller run"
+        return f"too few labels to correct the pass rate ({basis}; {needed})"
     return (
         f"corrected pass rate {percent(rate.pass_rate)} (95%: {percent(rate.low)} to "
         f"{percent(rate.high)}, from {basis}; the judge alone: {percent(rate.judge_pass_rate)})"
