@@ -17,7 +17,8 @@ from opengrade.evaluators.base import Check, View
 # A piece this long is the passage's own, even where a title precedes it in its chunk.
 DISTINCT_LETTERS = 24
 _THOUSANDS = re.compile(r"(?<=\d)[.,'](?=\d{3}(?!\d))")
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_NUMBER = re.compile(r"(?:(?<![\w)%-])[-−])?\d+(?:[.,]\d+)*")
+_LINK_TARGET = re.compile(r"(?<=\])\([^()\s]{1,2000}\)")
 
 
 class Passages(View, frozen=True):
@@ -46,6 +47,9 @@ class PassageRecall(Check[Passages]):
         top = [text_of(text) for text in texts[: self.k] if text is not None]
         chunks = {text: letters(text) for text in top}
         missed = [each for each in case.expected_passages if not _contain(chunks, each)]
+        if missed and any("](" in text for text in (*top, *missed)):  # A loader may drop them.
+            bare = {text: letters(text) for text in map(_unlinked, top)}
+            missed = [each for each in missed if not _contain(bare, _unlinked(each))]
         total = len(case.expected_passages)
         summary = f"{total - len(missed)} of {total} expected passages in the top {self.k}"
         shown = [excerpt(each, 200) for each in missed]
@@ -67,9 +71,13 @@ def _contain(chunks: dict[str, str], written: str) -> bool:
     return reached == len(passage)
 
 
+def _unlinked(text: str) -> str:
+    return _LINK_TARGET.sub("", text)
+
+
 def _numbers(text: str) -> set[str]:
     found = _NUMBER.findall(_THOUSANDS.sub("", normalize("NFKC", text)))
-    return {each.replace(",", ".") for each in found}
+    return {each.replace(",", ".").replace("−", "-") for each in found}
 
 
 def _spans(chunk: str, passage: str) -> Iterator[tuple[int, int]]:

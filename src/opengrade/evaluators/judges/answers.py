@@ -22,6 +22,7 @@ from opengrade.evaluators.judges.claims import (
     with_limit,
 )
 from opengrade.evaluators.judges.declining import DECLINES, rightly_declines
+from opengrade.evaluators.judges.markers import only_cites
 from opengrade.evaluators.judges.sections import (
     Asked,
     JudgeStep,
@@ -122,7 +123,8 @@ class Groundedness(ClaimsJudge[Evidenced]):
     async def _sentences(self, case: Evidenced, ask: Ask) -> tuple[list[Json], bool]:
         answer = case.answer
         worded = [(a, b) for a, b in sentence_spans(answer) if any(map(str.isalnum, answer[a:b]))]
-        spans, cut = self.limited(worded)
+        stating = [(a, b) for a, b in worded if not (a and only_cites(answer[a:b], case.documents))]
+        spans, cut = self.limited(stating)
         if not spans:
             return [], cut
         texts = [answer[start:end] for start, end in spans]

@@ -108,6 +108,22 @@ def sentences(answer: str, shelf: Shelf, pattern: str | None = None) -> list[Sen
     return [Sentence(each.text, list(dict.fromkeys(each.cites))) for each in found]
 
 
+def only_cites(text: str, documents: Sequence[Document]) -> bool:
+    """Whether the text only names retrieved documents. `[2, 3]` may be an answer, so it is not."""
+    if any(map(str.isalnum, _BRACKETS.sub("", text))):
+        return False
+    shelf = Shelf(documents)
+
+    def retrieved(name: str) -> bool:
+        if shelf.named(name):
+            return not name.isdecimal()
+        # Some applications put a file's name in its text, and give no id.
+        return bool(_LOCATION.match(name)) and any(name in text_of(each) for each in documents)
+
+    cited = [name for _, _, names in _usual(text, shelf) for name in names]
+    return bool(cited) and all(map(retrieved, cited))
+
+
 def _prose(answer: str, shelf: Shelf) -> list[str]:
     """The lines that are neither code blocks nor a reference list."""
     lines = [each for each in _FENCED.sub("", answer).splitlines() if not _DEFINITION.match(each)]

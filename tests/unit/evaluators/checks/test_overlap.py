@@ -61,8 +61,17 @@ def test_passages_count_singly_within_the_top_k():
 def test_another_number_is_another_passage():
     assert recall(["The fee is 15% a month."], ["The fee is 1.5% a month."]) == 0
     assert recall(["Logs are kept for 300 days."], ["Logs are kept for 30."]) == 0
+    assert recall(["Store it at 5 degrees."], ["Store it at -5 degrees."]) == 0
+    assert recall(["Allow 3–5 days at −5 degrees."], ["Allow 3-5 days at -5 degrees."]) == 1
     assert recall(["It costs 1500 euros."], ["It costs 1,500 euros."]) == 1
     assert recall(["The fee is 1.", "5% a month."], ["The fee is 1.5% a month."]) == 1
+
+
+def test_a_links_address_is_markup():
+    linked = "See [the policy](https://example.com/returns) before you ship."
+    assert recall(["See the policy before you ship."], [linked]) == 1
+    assert recall([linked[:30], linked[30:]], [linked]) == 1
+    assert recall(["See the manual before you ship."], [linked]) == 0
 
 
 def squad_tokens(text):

@@ -380,6 +380,19 @@ def test_groundedness_judges_every_sentence_in_its_place(bench, reply, label, ex
         assert answer[each["start"] : each["end"]] == each["text"]
 
 
+@pytest.mark.parametrize(
+    "document",
+    [{"id": "faq.pdf#page=4", "text": "It is free."}, {"text": "faq.pdf#page=4: It is free."}],
+)
+def test_a_citation_on_a_line_of_its_own_is_no_sentence(bench, document):
+    answer = "It is free.\n[faq.pdf#page=4]\n[faq.pdf#page=4] [it is fast]\n[1]"
+    cited = item(actual_output=answer)
+    cited["context"]["documents"] = [document]
+    reply = verdicts(S="supported not_supported no_fact")
+    result = bench.one("groundedness", cited, sentences=reply)
+    assert [each["start"] for each in result.metadata["claims"]] == [0, 29, 59]
+
+
 def test_a_limit_on_claims_selects_the_method_that_has_them():
     assert build("groundedness", {"max_claims": 3}).method == "claims"
     assert build("correctness", {"max_claims": 3}).scoring == "f1"
