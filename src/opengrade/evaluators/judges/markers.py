@@ -120,8 +120,8 @@ def only_cites(text: str, documents: Sequence[Document]) -> bool:
         # Some applications put a file's name in its text, and give no id.
         return bool(_LOCATION.match(name)) and any(name in text_of(each) for each in documents)
 
-    cited = [name for _, _, names in _usual(text, shelf) for name in names]
-    return bool(cited) and all(map(retrieved, cited))
+    citing = [names for _, _, names in _usual(text, shelf) if all(map(retrieved, names))]
+    return len(citing) == len(_BRACKETS.findall(text))
 
 
 def _prose(answer: str, shelf: Shelf) -> list[str]:
