@@ -191,3 +191,13 @@ def test_on_a_phone_the_verdict_shows_and_error_pages_have_navigation(site, page
         site.open(path)
         expect(page.get_by_role("link", name="Datasets")).to_be_visible()
         assert page.locator("html").evaluate("html => html.scrollWidth <= html.clientWidth"), path
+
+
+@in_browser
+def test_lists_keep_a_name_as_typed_and_mark_the_pass_of_a_cut_run(site, page):
+    site.run(items([1, 1, 1]), name="Ann's Q&A <b>")
+    site.open(site.run(items([1, 1, 1]), limit=2))
+    expect(site.field("baseline").first).to_contain_text("Ann's Q&A <b>")
+    site.open()
+    expect(page.locator("tbody .badge")).to_have_text(["pass (cut)", "pass"])
+    expect(page.locator("tbody tr").first).to_contain_text("for --limit 2 only")

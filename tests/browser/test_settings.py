@@ -99,3 +99,18 @@ def test_a_reference_outlasts_another_addition_and_the_dataset_runs(site, page):
     page.get_by_role("link", name="Run", exact=True).click()
     site.press("Start")
     expect(page.get_by_role("link", name="regressions, version 2")).to_be_visible()
+
+
+def test_a_trace_shows_its_skips_and_a_refusal_keeps_the_typed_answer(site, page):
+    traffic = Traffic(site.service, daily_cap=1)
+    site = Site(site.service, page, traffic.path)
+    traffic.send(interaction("One?"))
+    traffic.settled(1)
+    site.open("/traces")
+    expect(page.locator(".chips")).to_contain_text("1 skipped")
+    site.follow("One?")
+    site.field("name").fill(" ")
+    site.field("expected_output").fill("Typed by a person.")
+    site.press("Add to dataset")
+    expect(page.get_by_role("alert")).to_have_text("Give the dataset a name.")
+    expect(site.field("expected_output")).to_have_value("Typed by a person.")

@@ -158,3 +158,29 @@ def test_a_target_is_asked_in_trials_for_a_sample(site, page):
     expect(page.get_by_role("heading", name="The gate passed, for --limit 3 only")).to_be_visible()
     options = site.latest()["options"]
     assert (options["min_scored"], options["allow_mismatch"]) == (0.8, "judge")
+
+
+@in_browser
+def test_a_form_that_is_edited_and_sent_again_never_shows_the_first_verdict(site, page):
+    site.new_set()
+    site.open("/start")
+    site.choose_file("a.jsonl", items([1, 1, 0]))
+    expect(page.locator("#reading")).to_contain_text("3 items")
+    site.field("policy").fill("exact_match: {min: 0.5}")
+    sent = page.locator("#start").evaluate("form => Object.fromEntries(new FormData(form))")
+    site.press("Start")
+    expect(page.locator("#verdict")).to_contain_text("The gate passed")
+
+    def lands_on(form):
+        url = site.service.url
+        return page.request.post(f"{url}{site.path}/start", form=form, headers={"Origin": url}).url
+
+    assert lands_on(sent) == page.url
+    assert lands_on(sent | {"policy": "exact_match: {min: 0.9}"}).endswith("/start")
+
+    page.go_back()
+    if site.field("file").input_value():  # Not every browser restores it.
+        expect(page.locator("#reading")).to_contain_text("3 items")
+        site.field("policy").fill("exact_match: {min: 0.9}")
+        site.press("Start")
+        expect(page.locator("#verdict")).to_contain_text("The gate failed")

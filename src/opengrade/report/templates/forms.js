@@ -78,6 +78,13 @@ function uploadFrom(form) {
     if (upload.value) form.requestSubmit();
   });
   form.addEventListener("formdata", ({ formData }) => upload.value && formData.delete("file"));
+  // After Back, a browser restores the chosen file, but not its upload or how it was read.
+  addEventListener("pageshow", async () => {
+    await pause(0);
+    if (picker.files.length && !sending && !byId("reading").children.length) {
+      picker.dispatchEvent(new Event("change", { bubbles: true }));
+    }
+  });
   if (form.querySelector("[data-again]")) pause(1000).then(() => form.requestSubmit());
   else if (byId("reading").hasAttribute("data-pending")) read();
 }

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from aws_lambda_powertools.event_handler import Response
 from pydantic import Field, ValidationError
 
+from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
 from opengrade.core.identity import new_id
 from opengrade.deletion import purge_unused
@@ -56,14 +57,20 @@ def start(call: Call) -> Html:
         return _form(call, fields, waiting=True)
     except _REFUSALS as problem:
         # A second click finds that the first has used the file up.
-        earlier = made_by(call.project, fields.get("key"), "run")
+        earlier = made_by(call.project, _key(fields), "run")
         if earlier and "upload" in fields and isinstance(problem, NotFoundError):
             return redirect(f"/runs/{earlier}")
         return _form(call, fields, told(problem))
 
 
+def _key(fields: Fields) -> str | None:
+    """A form that was edited and sent again asks for another run, and must not get the first."""
+    # Without the script, each click sends the file as an upload of its own.
+    return digest(fields | {"upload": ""}) if "key" in fields else None
+
+
 def _start(call: Call, fields: Fields) -> Run:
-    project, key, request = call.project, fields.get("key"), _request(call, fields)
+    project, key, request = call.project, _key(fields), _request(call, fields)
     if ("upload" in fields) == ("source" in fields):
         raise InputError("choose either a file or something that is already here")
     project.check_run(request)

@@ -4,8 +4,9 @@ from typing import Literal
 from urllib.parse import urlencode
 
 from msgspec import convert
+from pydantic import ValidationError
 
-from opengrade.core.errors import validating
+from opengrade.core.errors import ConflictError, InputError, validating
 from opengrade.core.records import After, if_kept
 from opengrade.core.result import Label
 from opengrade.live.status import live_trends
@@ -13,7 +14,7 @@ from opengrade.live.traces import Addition, LiveSettings
 from opengrade.report.charts import Point
 from opengrade.runs.results import ItemDetail, ResultLine
 from opengrade.web.access import is_secure
-from opengrade.web.dashboard.forms import form_of
+from opengrade.web.dashboard.forms import form_of, told
 from opengrade.web.dashboard.responses import page, redirect
 from opengrade.web.routing import Call, Html, route
 
@@ -60,6 +61,28 @@ def save_live_settings(call: Call) -> Html:
 
 @route("GET", f"{TRACES}/<trace_id>", "read", prefix="")
 def trace_page(call: Call, trace_id: str, added: After = None) -> Html:
+    return _shown(call, trace_id, {}, added=added)
+
+
+@route("POST", f"{TRACES}/<trace_id>", "write", prefix="")
+def add_to_dataset(call: Call, trace_id: str) -> Html:
+    fields = form_of(call).fields
+    if "name" not in fields:
+        return _shown(call, trace_id, fields, "Give the dataset a name.")
+    try:
+        dataset = call.project.add_trace_to_dataset(trace_id, Addition.model_validate(fields))
+    except (InputError, ConflictError, ValidationError) as problem:
+        return _shown(call, trace_id, fields, told(problem))
+    return redirect(f"/projects/{call.project.id}/traces/{trace_id}?added={dataset.id}")
+
+
+def _shown(
+    call: Call,
+    trace_id: str,
+    fields: dict[str, str],
+    problem: str | None = None,
+    added: str | None = None,
+) -> Html:
     trace = call.project.get_trace(trace_id)
     lines = [
         convert({"item_id": trace.id, "position": "", **each.as_json()}, ResultLine)
@@ -69,16 +92,11 @@ def trace_page(call: Call, trace_id: str, added: After = None) -> Html:
         call,
         "trace.html",
         section="Traces",
+        status=400 if problem else 200,
+        problem=problem,
+        form=fields,
         trace=trace,
         detail=ItemDetail(position="", item=trace.item, results=lines),
         datasets=[each.name for each in call.project.list_datasets().items],
         added=if_kept(call.project.get_dataset, added) if added else None,
     )
-
-
-@route("POST", f"{TRACES}/<trace_id>", "write", prefix="")
-def add_to_dataset(call: Call, trace_id: str) -> Html:
-    with validating():
-        asked = Addition.model_validate(form_of(call).fields)
-    dataset = call.project.add_trace_to_dataset(trace_id, asked)
-    return redirect(f"/projects/{call.project.id}/traces/{trace_id}?added={dataset.id}")
