@@ -17,6 +17,11 @@ from opengrade.projects.tokens import Scope
 
 API = "/api/v1"
 PROJECT = "/projects/<project_id>"
+METRICS_SET = f"{PROJECT}/metrics-sets/<set_id>"
+DEFAULT_SET = f"{PROJECT}/default-metrics-set"
+DATASET = f"{PROJECT}/datasets/<dataset_id>"
+SCHEDULE = f"{PROJECT}/schedules/<schedule_id>"
+TRACE = f"{PROJECT}/traces/<trace_id>"
 EXPERIMENT = "/experiments/<experiment_id>"
 RUN = "/runs/<run_id>"
 KEY = "idempotency_key"
@@ -60,6 +65,11 @@ class Route:
         return KEY in self.parameters or self.task is not None
 
 
+def _task(path: str, function: Callable[..., Any], job: str) -> Route:
+    """Returns the route of an operation that is too slow for a request."""
+    return Route("POST", path, function, "write", 202, task=job)
+
+
 OPERATIONS = {
     "projects": [
         Route("GET", PROJECT, Project.get_project, "read"),
@@ -77,50 +87,24 @@ OPERATIONS = {
         Route("PUT", f"{PROJECT}/evaluators/<evaluator_id>", Project.update_evaluator, "write"),
         Route("POST", f"{PROJECT}/metrics-sets", Project.create_metrics_set, "write", 201),
         Route("GET", f"{PROJECT}/metrics-sets", Project.list_metrics_sets, "read"),
-        Route("GET", f"{PROJECT}/metrics-sets/<set_id>", Project.get_metrics_set, "read"),
-        Route("PUT", f"{PROJECT}/metrics-sets/<set_id>", Project.update_metrics_set, "write"),
-        Route(
-            "DELETE", f"{PROJECT}/metrics-sets/<set_id>", Project.delete_metrics_set, "write", 204
-        ),
-        Route("GET", f"{PROJECT}/default-metrics-set", Project.get_default_metrics_set, "read"),
-        Route("PUT", f"{PROJECT}/default-metrics-set", Project.choose_default_metrics_set, "write"),
-        Route(
-            "POST",
-            f"{PROJECT}/default-metrics-set/ensure",
-            Project.ensure_default_metrics_set,
-            "write",
-        ),
+        Route("GET", METRICS_SET, Project.get_metrics_set, "read"),
+        Route("PUT", METRICS_SET, Project.update_metrics_set, "write"),
+        Route("DELETE", METRICS_SET, Project.delete_metrics_set, "write", 204),
+        Route("GET", DEFAULT_SET, Project.get_default_metrics_set, "read"),
+        Route("PUT", DEFAULT_SET, Project.choose_default_metrics_set, "write"),
+        Route("POST", f"{DEFAULT_SET}/ensure", Project.ensure_default_metrics_set, "write"),
         Route("GET", f"{PROJECT}/prompts/<prompt_version>", Project.get_prompts, "read"),
     ],
     "datasets": [
         Route("POST", f"{PROJECT}/datasets", Project.create_dataset, "write", 201),
         Route("POST", f"{PROJECT}/uploads", Project.create_upload, "write", 201),
-        Route(
-            "POST",
-            f"{PROJECT}/dataset-imports",
-            Project.import_dataset,
-            "write",
-            202,
-            task="import.dataset",
-        ),
-        Route(
-            "POST",
-            f"{PROJECT}/upload-previews",
-            Project.preview_upload,
-            "write",
-            202,
-            task="import.preview",
-        ),
+        _task(f"{PROJECT}/dataset-imports", Project.import_dataset, "import.dataset"),
+        _task(f"{PROJECT}/upload-previews", Project.preview_upload, "import.preview"),
         Route("GET", f"{PROJECT}/datasets", Project.list_datasets, "read"),
-        Route("GET", f"{PROJECT}/datasets/<dataset_id>", Project.get_dataset, "read"),
-        Route("GET", f"{PROJECT}/datasets/<dataset_id>/items", Project.list_dataset_items, "read"),
-        Route(
-            "GET",
-            f"{PROJECT}/datasets/<dataset_id>/versions",
-            Project.list_dataset_versions,
-            "read",
-        ),
-        Route("DELETE", f"{PROJECT}/datasets/<dataset_id>", Project.delete_dataset, "write", 202),
+        Route("GET", DATASET, Project.get_dataset, "read"),
+        Route("GET", f"{DATASET}/items", Project.list_dataset_items, "read"),
+        Route("GET", f"{DATASET}/versions", Project.list_dataset_versions, "read"),
+        Route("DELETE", DATASET, Project.delete_dataset, "write", 202),
     ],
     "experiments": [
         Route("POST", f"{PROJECT}/experiments", Project.create_experiment, "write", 201),
@@ -128,27 +112,11 @@ OPERATIONS = {
         Route("GET", EXPERIMENT, Project.get_experiment, "read"),
         Route("DELETE", EXPERIMENT, Project.delete_experiment, "write", 202),
         Route("POST", f"{EXPERIMENT}/outputs", Project.add_outputs, "write", 201),
-        Route(
-            "POST",
-            f"{EXPERIMENT}/output-imports",
-            Project.import_outputs,
-            "write",
-            202,
-            task="import.outputs",
-        ),
-        Route(
-            "POST",
-            f"{EXPERIMENT}/output-copies",
-            Project.copy_outputs,
-            "write",
-            202,
-            task="import.run_outputs",
-        ),
+        _task(f"{EXPERIMENT}/output-imports", Project.import_outputs, "import.outputs"),
+        _task(f"{EXPERIMENT}/output-copies", Project.copy_outputs, "import.run_outputs"),
         Route("POST", f"{EXPERIMENT}/evaluate-pack", Project.evaluate_pack, "write", 202),
         Route("POST", f"{EXPERIMENT}/evaluate", Project.evaluate, "write", 202),
-        Route(
-            "POST", f"{EXPERIMENT}/estimate", Project.estimate, "write", 202, task="judge.estimate"
-        ),
+        _task(f"{EXPERIMENT}/estimate", Project.estimate, "judge.estimate"),
         Route("POST", f"{PROJECT}/run-checks", Project.check_run, "write", 204),
     ],
     "runs": [
@@ -167,14 +135,7 @@ OPERATIONS = {
     ],
     "reviews": [
         Route("POST", f"{RUN}/review", Project.review_run, "read"),
-        Route(
-            "POST",
-            f"{PROJECT}/run-imports",
-            Project.import_run,
-            "write",
-            202,
-            task="judge.import_run",
-        ),
+        _task(f"{PROJECT}/run-imports", Project.import_run, "judge.import_run"),
     ],
     "baselines": [
         Route("POST", f"{PROJECT}/baselines", Project.set_baseline, "write"),
@@ -200,31 +161,16 @@ OPERATIONS = {
     "schedules": [
         Route("POST", f"{PROJECT}/schedules", Project.create_schedule, "write", 201),
         Route("GET", f"{PROJECT}/schedules", Project.list_schedules, "read"),
-        Route("GET", f"{PROJECT}/schedules/<schedule_id>", Project.get_schedule, "read"),
-        Route(
-            "DELETE", f"{PROJECT}/schedules/<schedule_id>", Project.delete_schedule, "write", 204
-        ),
+        Route("GET", SCHEDULE, Project.get_schedule, "read"),
+        Route("DELETE", SCHEDULE, Project.delete_schedule, "write", 204),
     ],
     "traces": [
         Route("GET", f"{PROJECT}/live", Project.get_live, "read"),
         Route("PATCH", f"{PROJECT}/live", Project.configure_live, "write"),
         Route("GET", f"{PROJECT}/traces", Project.list_traces, "read"),
-        Route("GET", f"{PROJECT}/traces/<trace_id>", Project.get_trace, "read"),
-        Route("DELETE", f"{PROJECT}/traces/<trace_id>", Project.delete_trace, "write", 204),
-        Route(
-            "POST",
-            f"{PROJECT}/traces/<trace_id>/additions",
-            Project.add_trace_to_dataset,
-            "write",
-            201,
-        ),
-        Route(
-            "POST",
-            f"{PROJECT}/trace-datasets",
-            Project.create_trace_dataset,
-            "write",
-            202,
-            task="import.traces",
-        ),
+        Route("GET", TRACE, Project.get_trace, "read"),
+        Route("DELETE", TRACE, Project.delete_trace, "write", 204),
+        Route("POST", f"{TRACE}/additions", Project.add_trace_to_dataset, "write", 201),
+        _task(f"{PROJECT}/trace-datasets", Project.create_trace_dataset, "import.traces"),
     ],
 }
