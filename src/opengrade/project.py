@@ -146,9 +146,10 @@ class Project(start.RunStarter):
         with path.open("rb") as file, ThreadPoolExecutor(1) as pool:
             return pool.submit(export.store_run_file, self, file, str(path)).result()
 
-    def run_or_file(self, reference: str | Path) -> Run:
+    def run_or_file(self, reference: str | os.PathLike[str]) -> Run:
         """A file that happens to be called `main` does not hide the run of that name."""
         path = Path(reference)
+        reference = reference if isinstance(reference, str) else path
         if not str(reference).strip():
             raise InputError("the run to compare with is empty; give an id, a name or a file")
         looks_like_file = isinstance(reference, Path) or path.suffix.lower() in _RUN_FILES
@@ -163,10 +164,10 @@ class Project(start.RunStarter):
                     raise
         return self.add_run_file(path)
 
-    def baseline_reference(self, reference: str | Path) -> str:
+    def baseline_reference(self, reference: str | os.PathLike[str]) -> str:
         """Returns what a request calls it. A name stays one, so that a repeat is the same."""
         found = self.run_or_file(reference)
-        return found.id if found.trigger == "file" else str(reference)
+        return found.id if found.trigger == "file" else os.fspath(reference)
 
     def report(self, run_id: str, request: ReviewRequest) -> RunReport:
         """Reviews a run, however long that takes."""

@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli.options import (
-    AsJson,
-)
+from opengrade.cli.options import AsJson, DatasetOutput
 from opengrade.core.errors import InputError
 from opengrade.core.text import printable
 
@@ -39,9 +37,7 @@ def list_datasets(as_json: AsJson = False) -> None:
 @app.command()
 def download(
     dataset: StoredDataset,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A .jsonl, .csv or .xlsx.")
-    ] = Path("dataset.jsonl"),
+    output: DatasetOutput = Path("dataset.jsonl"),
     version: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: the latest.")
     ] = None,

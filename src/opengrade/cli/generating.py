@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli.options import AsJson, Encoding, MaxCalls, MaxCost
+from opengrade.cli.options import AsJson, DatasetOutput, DryRun, Encoding, MaxCalls, MaxCost
 from opengrade.core.text import printable
 
 UNREAD_SHOWN = 20
@@ -18,17 +18,13 @@ def generate(
         typer.Argument(metavar="PATH...", help="Markdown, text, HTML, PDF, chunks, or folders."),
     ],
     count: Annotated[int, typer.Option(metavar="N", help="How many items to write.")] = 50,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A .jsonl, .csv or .xlsx.")
-    ] = Path("testset.jsonl"),
+    output: DatasetOutput = Path("testset.jsonl"),
     instructions: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Who your users are, and how they ask.")
     ] = None,
     encoding: Encoding = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the expected calls and cost; call nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Ask the model afresh.")] = False,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,

@@ -1,9 +1,8 @@
 """Commands that read what is stored."""
 
 import sys
-from enum import StrEnum
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,18 +12,8 @@ from opengrade.cli.options import AsJson, RunReference
 from opengrade.cli.reviewing import GroupBy
 from opengrade.core.errors import InputError
 
-
-class Format(StrEnum):
-    JSONL = "jsonl"
-    CSV = "csv"
-    XLSX = "xlsx"
-
-
-class LabelChoice(StrEnum):
-    PASS = "PASS"
-    FAIL = "FAIL"
-    SKIPPED = "SKIPPED"
-    ERROR = "ERROR"
+Format = Literal["jsonl", "csv", "xlsx"]
+LabelChoice = Literal["PASS", "FAIL", "SKIPPED", "ERROR"]
 
 
 def runs(
@@ -53,7 +42,7 @@ def results(
     run: RunReference,
     form: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="For xlsx, redirect to a file.")
-    ] = Format.JSONL,
+    ] = "jsonl",
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Only this metric.")] = None,
     label: Annotated[
         LabelChoice | None, typer.Option(case_sensitive=False, help="Only this label.")
@@ -66,14 +55,14 @@ def results(
     from opengrade.datasets.export import write_results
     from opengrade.sdk.result_lines import result_lines
 
-    if form == Format.XLSX and sys.stdout.isatty():
+    if form == "xlsx" and sys.stdout.isatty():
         raise InputError("a workbook cannot be shown here; add > results.xlsx")
     project = open_project()
     found = project.find_run(run)
     if not found.finished:
         typer.echo(f"Run {found.id} has not finished, so these are not all its results.", err=True)
-    lines = result_lines(project, found.id, metric, label.value if label else None, with_items)
-    write_results(lines, sys.stdout.buffer, form.value, with_items=with_items)
+    lines = result_lines(project, found.id, metric, label, with_items)
+    write_results(lines, sys.stdout.buffer, form, with_items=with_items)
     sys.stdout.buffer.flush()
 
 

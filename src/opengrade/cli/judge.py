@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -28,13 +27,9 @@ app = typer.Typer(help="Test a judge model, and look after its cache.", no_args_
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 2}
 
 
-class Method(StrEnum):
-    DEFAULT = "default"
-    CLAIMS = "claims"
-    RUBRIC = "rubric"
-
-
-MethodOption = Annotated[Method, typer.Option(help="For the judges that have it.")]
+MethodOption = Annotated[
+    Literal["default", "claims", "rubric"], typer.Option(help="For the judges that have it.")
+]
 MetricsFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A metrics file that configures the judge.")
 ]
@@ -47,7 +42,7 @@ def _names(values: list[str] | None) -> list[str]:
 
 
 @app.command()
-def smoke(method: MethodOption = Method.DEFAULT, as_json: AsJson = False) -> None:
+def smoke(method: MethodOption = "default", as_json: AsJson = False) -> None:
     """See whether the model answers, on one fixed item. Exits 2 if it does not."""
     from opengrade.calibration import smoke as service
     from opengrade.cli import judge_output as output
@@ -55,7 +50,7 @@ def smoke(method: MethodOption = Method.DEFAULT, as_json: AsJson = False) -> Non
     from opengrade.hosts.local.wiring import local_runtime
 
     runtime = local_runtime()
-    found = service.smoke(runtime, method.value)
+    found = service.smoke(runtime, method)
     if as_json:
         output.print_json({"model": runtime.judge.model, **found._asdict()})
     else:
@@ -65,7 +60,7 @@ def smoke(method: MethodOption = Method.DEFAULT, as_json: AsJson = False) -> Non
 
 @app.command()
 def sanity(
-    method: MethodOption = Method.DEFAULT,
+    method: MethodOption = "default",
     variants: Annotated[
         list[str] | None, typer.Option(metavar="NAMES", help="Only these, as in good,wrong_fact.")
     ] = None,
@@ -86,7 +81,7 @@ def sanity(
     with progress("Judging", show=sys.stderr.isatty()) as advance:
         found = service.sanity(
             local_runtime(),
-            method=method.value,
+            method=method,
             variants=_names(variants),
             kinds=_names(metric),
             thresholds=thresholds,

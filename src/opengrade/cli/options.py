@@ -21,6 +21,15 @@ RunReference = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's id, its name, or `latest`.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Print the expected calls and cost; call nothing.")
+]
+Kinds = Annotated[
+    list[str] | None, typer.Option(metavar="KIND", help="Score with this kind. Repeatable.")
+]
+DatasetOutput = Annotated[
+    Path, typer.Option("--output", "-o", metavar="FILE", help="A .jsonl, .csv or .xlsx.")
+]
 MaxCalls = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Stop after this many judge calls.")
 ]

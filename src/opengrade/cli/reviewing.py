@@ -71,12 +71,6 @@ def allowed(given: list[Mismatch] | None) -> bool | Literal["dataset", "judge"]:
     return "judge" if set(given or ()) == {Mismatch.JUDGE} else bool(given)
 
 
-class Format(StrEnum):
-    HTML = "html"
-    MARKDOWN = "markdown"
-    JUNIT = "junit"
-
-
 def report_files(
     junit: Path | None, markdown: Path | None, html: Path | None
 ) -> dict["Form", Path]:
@@ -146,7 +140,7 @@ def report(
         ),
     ] = None,
     form: Annotated[
-        Format | None,
+        Literal["html", "markdown", "junit"] | None,
         typer.Option("--format", case_sensitive=False, help="Default: by the file's ending."),
     ] = None,
     with_items: Annotated[
@@ -160,7 +154,7 @@ def report(
     """Write a run as one HTML file, as Markdown, or as JUnit XML."""
     from opengrade.report.files import render, write
 
-    chosen = form.value if form else _SUFFIXES.get(output.suffix.lower() if output else "", "html")
+    chosen = form or _SUFFIXES.get(output.suffix.lower() if output else "", "html")
     project, review = _review(run, baseline, policy, group_by, min_scored, allow_mismatch)
     chunks = render(project, review, chosen, with_items=with_items, max_items=max_items)
     path = output or Path("report.html" if chosen == "html" else "-")
@@ -238,9 +232,9 @@ def set_baseline(
     ] = False,
 ) -> None:
     """Accept a run, whatever its verdict. The name then follows later runs."""
-    from opengrade.sdk.stored import accept
+    from opengrade.sdk import stored
 
-    pin = accept(open_project(), name, run, hold)
+    pin = stored.set_baseline(name, run, hold=hold)
     then = "is held there until it is unset" if hold else "follows later runs of that name"
     typer.echo(f"The baseline {printable(pin.name)} is run {pin.run_id}, and {then}.")
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from opengrade.cli.connecting import remote
-from opengrade.cli.options import AsJson
+from opengrade.cli.options import AsJson, Kinds
 from opengrade.cli.scoring import EachTurn, Trials
 from opengrade.core.errors import InputError
 from opengrade.core.text import printable
@@ -37,9 +37,7 @@ def create(
     trials: Trials = None,
     each_turn: EachTurn = False,
     metrics: Annotated[Path | None, typer.Option(metavar="FILE", help="A metrics file.")] = None,
-    metric: Annotated[
-        list[str] | None, typer.Option(metavar="KIND", help="Score with this kind. Repeatable.")
-    ] = None,
+    metric: Kinds = None,
     timezone: Annotated[str, typer.Option(help="Such as Europe/Paris.")] = "UTC",
     name: Annotated[str | None, typer.Option(help="The label of its runs.")] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A policy file.")] = None,

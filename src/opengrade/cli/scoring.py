@@ -10,6 +10,8 @@ import typer
 from opengrade.cli.connecting import open_project
 from opengrade.cli.options import (
     AsJson,
+    DryRun,
+    Kinds,
     MaxCalls,
     MaxCost,
     Qrels,
@@ -84,9 +86,7 @@ def run(
     metrics: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A metrics file. Default: the default set.")
     ] = None,
-    metric: Annotated[
-        list[str] | None, typer.Option(metavar="KIND", help="Score with this kind. Repeatable.")
-    ] = None,
+    metric: Kinds = None,
     policy: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A policy. Without one, no item may fail.")
     ] = None,
@@ -109,9 +109,7 @@ def run(
     no_cache: Annotated[
         bool, typer.Option("--no-cache", help="Use no cached reply or baseline's verdict.")
     ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the expected calls and cost; call nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     idempotency_key: Annotated[
@@ -126,13 +124,14 @@ def run(
     """Score a dataset, and say whether the release may ship."""
     from opengrade.cli import terminal
     from opengrade.core.usage import Budget
+    from opengrade.datasets import Reading, read_dataset
     from opengrade.evaluators.metrics import entry_for
     from opengrade.gate.policy import load_policy
     from opengrade.runs.preview import Estimate
     from opengrade.runs.start import PackRequest, RunInput
     from opengrade.sdk.calling import start
     from opengrade.sdk.naming import Named, stored_name
-    from opengrade.sdk.sources import dataset_name, placed, read_pair, run_named
+    from opengrade.sdk.sources import dataset_name, outputs_named, placed
 
     if metrics and not (metrics.suffix or metrics.exists()):
         raise typer.BadParameter(
@@ -163,12 +162,12 @@ def run(
     project = open_project()
     with placed(metrics, policy):
         request.baseline = None if baseline is None else project.baseline_reference(baseline)
-        stored = run_named(project, outputs)
-        items, answers = read_pair(dataset, None if stored else outputs, options, qrels)
-        given = RunInput(dataset_name(dataset), items, stored or answers, app_version)
+        answers, options = outputs_named(project, outputs, options)
+        items = read_dataset(dataset, options, qrels=qrels)
+        given = RunInput(dataset_name(dataset), items, answers, app_version)
 
         def tell_mapping() -> None:
-            for reading in filter(None, (items, answers)):
+            for reading in (items, answers) if isinstance(answers, Reading) else (items,):
                 print_mapping(terminal.errors(), reading)
 
         started = start(

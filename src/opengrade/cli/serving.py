@@ -14,15 +14,14 @@ from opengrade.core.errors import InputError
 
 projects = typer.Typer(no_args_is_help=True, help="Manage a server's projects.")
 tokens = typer.Typer(no_args_is_help=True, help="Manage a project's tokens on a server.")
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")]
 
 
 def serve(
     host: Annotated[str, typer.Option(help="Beyond loopback, set OPENGRADE_ADMIN_TOKEN.")] = (
         "127.0.0.1"
     ),
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
-    ] = 8321,
+    port: Port = 8321,
 ) -> None:
     """Serve the API and the dashboard from this machine's store."""
     from opengrade.hosts.local.wiring import server
@@ -99,11 +98,7 @@ def revoke_token(token_id: str) -> None:
     remote().revoke_token(token_id)
 
 
-def sandbox(
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
-    ] = 8322,
-) -> None:
+def sandbox(port: Port = 8322) -> None:
     """Run the whole AWS stack on moto, on loopback, with no account. Nothing is kept."""
     from opengrade.hosts.settings import load_settings
 

@@ -17,9 +17,9 @@ def create(
     source: Annotated[str, typer.Argument(metavar="FILE|URL", help="A target file, or a URL.")],
 ) -> None:
     """Store a target, in place of any of that name. Each ${NAME} is the operator's secret."""
-    from opengrade.sdk.stored import store_target
+    from opengrade.sdk.stored import create_target
 
-    typer.echo(store_target(open_project(), name, source).name)
+    typer.echo(create_target(name, source).name)
 
 
 @app.command("list")

@@ -9,21 +9,19 @@ from typing import Any, Literal, TypedDict, Unpack, cast, overload
 
 from opengrade.core.encoding import text_of
 from opengrade.core.errors import validating
-from opengrade.core.item import Output
 from opengrade.core.threads import block_on, in_thread
 from opengrade.core.usage import Budget
-from opengrade.datasets import Reading, ReadOptions, read_dataset, read_outputs, read_records
+from opengrade.datasets import ReadOptions, read_dataset, read_records
 from opengrade.evaluators.user_loop import THREAD_NAME
 from opengrade.gate.policy import AllowMismatch
 from opengrade.runs.preview import Estimate
-from opengrade.runs.rescoring import OutputsOfRun
 from opengrade.runs.start import PackRequest, RunInput
 from opengrade.sdk.calling import see_through, start
 from opengrade.sdk.connect import connect
 from opengrade.sdk.evaluation import Evaluation, reference_of
 from opengrade.sdk.naming import TargetReference, own_code, resume, returns_documents, stored_name
 from opengrade.sdk.selection import File, Metrics, Rules, policy_of, select
-from opengrade.sdk.sources import dataset_name, run_named, split_options
+from opengrade.sdk.sources import dataset_name, outputs_named
 from opengrade.sdk.task_runner import TaskFunction
 
 # A file, a list of mappings, or a pandas DataFrame.
@@ -220,7 +218,7 @@ async def _evaluate(
             no_cache=options.get("no_cache", False),
             budget=Budget(max_calls=options.get("max_calls"), max_cost=options.get("max_cost")),
         )
-        how = ReadOptions.model_validate(
+        read = ReadOptions.model_validate(
             {**options.get("read", {}), "columns": options.get("columns", {})}
         )
     project = await in_thread(connect)
@@ -228,11 +226,7 @@ async def _evaluate(
     source = (
         named.id if isinstance(named, Evaluation) else None if named is None else os.fspath(named)
     )
-    outputs: Reading[Output] | OutputsOfRun | None
-    outputs = await in_thread(lambda: run_named(project, source))
-    if source and outputs is None:
-        how, for_outputs = split_options(how)
-        outputs = read_outputs(source, for_outputs)
+    outputs, how = await in_thread(lambda: outputs_named(project, source, read))
     if isinstance(dataset, str | PathLike):
         name, reading = dataset_name(Path(dataset)), read_dataset(Path(dataset), how)
     else:

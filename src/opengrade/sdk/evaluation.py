@@ -155,14 +155,11 @@ class Evaluation:
 def load(run: File) -> Evaluation:
     """Returns a run by its id, its name, `latest` or an exported file. It waits for its end."""
     project = connect()
-    found = project.run_or_file(run if isinstance(run, str) else Path(run))
-    return Evaluation(project, project.wait(found), [])
+    return Evaluation(project, project.wait(project.run_or_file(run)), [])
 
 
 def reference_of(project: Project, baseline: File | Evaluation) -> str:
-    if isinstance(baseline, Evaluation):
-        return baseline.id
-    return project.baseline_reference(baseline if isinstance(baseline, str) else Path(baseline))
+    return baseline.id if isinstance(baseline, Evaluation) else project.baseline_reference(baseline)
 
 
 def _asked(item: ItemDetail) -> str:

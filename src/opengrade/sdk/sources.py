@@ -7,8 +7,8 @@ from pathlib import Path
 
 from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import name_for
-from opengrade.core.item import Item, Output
-from opengrade.datasets import Reading, ReadOptions, read_dataset, read_outputs
+from opengrade.core.item import Output
+from opengrade.datasets import Reading, ReadOptions, read_outputs
 from opengrade.project import Project
 from opengrade.runs.export import read_export
 from opengrade.runs.rescoring import OutputsOfRun
@@ -24,33 +24,30 @@ def dataset_name(source: str | Path) -> str:
     return "standard input" if str(source) == "-" else name_for(Path(source).name)
 
 
-def read_pair(
-    dataset: str | Path, outputs: str | Path | None, options: ReadOptions, qrels: Path | None = None
-) -> tuple[Reading[Item], Reading[Output] | None]:
+def outputs_named(
+    project: Project, outputs: str | None, options: ReadOptions
+) -> tuple[Reading[Output] | OutputsOfRun | None, ReadOptions]:
+    """Returns the answers of a run or a file, and the options that are left for the dataset."""
     if outputs is None:
-        return read_dataset(dataset, options, qrels=qrels), None
-    for_dataset, for_outputs = split_options(options)
-    return read_dataset(dataset, for_dataset, qrels=qrels), read_outputs(outputs, for_outputs)
-
-
-def split_options(options: ReadOptions) -> tuple[ReadOptions, ReadOptions]:
-    """Returns how to read a dataset, and how to read the file of its outputs."""
+        return None, options
+    if run := _run_named(project, outputs):
+        return run, options
     theirs = {key: name for key, name in options.columns.items() if key in _OUTPUT_FIELDS}
     ours = {key: name for key, name in options.columns.items() if key not in theirs}
     for_outputs = options.model_copy(update={"columns": theirs, "format": None, "sheet": None})
-    return options.model_copy(update={"columns": ours}), for_outputs
+    return read_outputs(outputs, for_outputs), options.model_copy(update={"columns": ours})
 
 
-def run_named(project: Project, outputs: str | Path | None) -> OutputsOfRun | None:
+def _run_named(project: Project, outputs: str) -> OutputsOfRun | None:
     """Returns the run that `--outputs` names or has exported, or None for a file of answers."""
-    if outputs is None or str(outputs) == "-":
+    if outputs == "-":
         return None
     path = Path(outputs)
     if os.path.exists(path) and not os.path.isdir(path):  # noqa: PTH110, PTH112 (it may be too long)
         is_run = path.is_file() and _is_export(path)
         return OutputsOfRun(run=project.add_run_file(path).id) if is_run else None
     try:
-        return OutputsOfRun(run=project.find_run(str(outputs)).id)
+        return OutputsOfRun(run=project.find_run(outputs).id)
     except NotFoundError:
         raise InputError(f"{outputs}: no such file, and no run has this id or name") from None
 

@@ -23,7 +23,11 @@ from opengrade.sdk.selection import File
 
 def set_baseline(name: str, run: File | Evaluation, *, hold: bool = False) -> AcceptedBaseline:
     """Accepts a run, whatever its verdict. Unless held, the name then follows later runs."""
-    return accept(connect(), name, run.id if isinstance(run, Evaluation) else run, hold)
+    project = connect()
+    found = project.run_or_file(run.id if isinstance(run, Evaluation) else run)
+    with validating():
+        request = NewBaseline(name=name, run=found.id, hold=hold)
+    return project.set_baseline(request)
 
 
 def unset_baseline(name: str) -> None:
@@ -33,13 +37,6 @@ def unset_baseline(name: str) -> None:
 
 def list_baselines() -> list[AcceptedBaseline]:
     return connect().list_baselines().items
-
-
-def accept(project: Project, name: str, run: File, hold: bool) -> AcceptedBaseline:
-    found = project.run_or_file(run if isinstance(run, str) else Path(run))
-    with validating():
-        request = NewBaseline(name=name, run=found.id, hold=hold)
-    return project.set_baseline(request)
 
 
 def list_datasets() -> list[DatasetVersion]:
@@ -72,14 +69,10 @@ def dataset_named(project: Project, reference: str) -> DatasetVersion:
 
 def create_target(name: str, target: TargetReference) -> StoredTarget:
     """Stores a URL, a target file or a mapping like one, in place of any target of that name."""
-    return store_target(connect(), name, target)
-
-
-def store_target(project: Project, name: str, target: TargetReference) -> StoredTarget:
     described = dict(target) if isinstance(target, Mapping) else read_target(os.fspath(target))
     with validating("the target"):
         request = NewTarget.model_validate(described | {"name": name})
-    return project.create_target(request)
+    return connect().create_target(request)
 
 
 def list_targets() -> list[StoredTarget]:
