@@ -20,7 +20,7 @@ from opengrade.projects.uploads import remove_uploads
 from opengrade.runs.audits import AUDITS
 from opengrade.runs.export import remove_imports
 from opengrade.runs.labels import HUMAN_LABELS
-from opengrade.runs.run import RUN_NAMES, RUNS, Run, execution_of, imported
+from opengrade.runs.run import IMPORTED_RUNS, RUN_NAMES, RUNS, Run, execution_of
 from opengrade.runs.shards import Shards
 from opengrade.triggers.schedules import list_schedules, remove_schedules
 
@@ -30,7 +30,7 @@ JOB_EXPERIMENTS = 4000
 
 def delete_run(project: Workspace, run_id: str) -> None:
     """Delete a run with its results, and its experiment if that is temporary and now unused."""
-    run = imported(project).find(run_id) or RUNS.of(project).get(run_id)
+    run = IMPORTED_RUNS.of(project).find(run_id) or RUNS.of(project).get(run_id)
     experiment = EXPERIMENTS.of(project).find(run.experiment_id or "")
     temporary = experiment and (experiment.temporary or run.trigger in ("cli", "sdk", "s3"))
     if temporary and run.trigger != "file":
@@ -71,7 +71,7 @@ def _remove_run(project: Workspace, run: Run) -> None:
         project.runtime.launcher.stop(execution_of(run))
     project.submit("delete.run", run_id=run.id, shards=run.shards)
     RUNS.of(project).delete(run.id)
-    imported(project).delete(run.id)
+    IMPORTED_RUNS.of(project).delete(run.id)
     if run.options.name:
         RUN_NAMES.of(project).delete(f"{digest(run.options.name)}#{run.id}")
 

@@ -10,7 +10,7 @@ import pytest
 
 from opengrade.datasets import read_dataset
 from opengrade.runs import review as reviews
-from opengrade.runs.run import imported
+from opengrade.runs.run import IMPORTED_RUNS
 from opengrade.runs.shards import Shards
 from tests.support.hosts import EXAMPLES
 from tests.support.releases import by_overlap, items
@@ -293,10 +293,10 @@ def test_deleting_takes_analyses_and_imported_runs_with_it(
     eventually(lambda: not list(blobs.rglob("analyses/*")))
 
     store = served.runtime.project(run["project_id"])
-    [baseline] = imported(store).all()
+    [baseline] = IMPORTED_RUNS.of(store).all()
     served.ok("DELETE", project)
     eventually(lambda: not list(blobs.rglob("file-*")))
-    assert (list(imported(store).all()), Shards(store, baseline).commits()) == ([], {})
+    assert (list(IMPORTED_RUNS.of(store).all()), Shards(store, baseline).commits()) == ([], {})
 
 
 def test_an_edited_question_or_reference_is_noted(cli, score, tmp_path):

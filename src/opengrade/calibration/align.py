@@ -21,7 +21,6 @@ from opengrade.calibration.trial import Progress, judges_of, try_out
 from opengrade.core.encoding import Json, digest, text_of
 from opengrade.core.errors import ErrorType, InputError, OpengradeError, ScoringError
 from opengrade.core.item import Item
-from opengrade.core.ports import Sampling
 from opengrade.core.result import ERROR, PASS, TOLERANCE, Result
 from opengrade.core.text import clipped
 from opengrade.core.usage import Budget, Usage
@@ -112,18 +111,16 @@ class _Bench:
     def draft(self, metric: ResolvedMetric, **sections: str) -> list[str]:
         runtime, judge = self._runtime, metric.judge
         assert judge
-        sampling = Sampling(
-            judge.model or "", judge.temperature or 0.0, judge.seed, judge.reasoning_effort
-        )
         project = runtime.project(DEFAULT_PROJECT)
         session = JudgeSession(project, budget=self._budget, spent=self.usage)
 
-        async def ask() -> list[str]:
+        async def drafted() -> list[str]:
             async with aclosing(runtime.llm):
-                return list((await Ask(session.for_item(), sampling)(DRAFT, **sections))["rules"])
+                ask = Ask(session.for_item(), judge.sampling)
+                return list((await ask(DRAFT, **sections))["rules"])
 
         try:
-            rules = asyncio.run(ask())
+            rules = asyncio.run(drafted())
         except ScoringError as problem:
             raise _stopped(str(problem)) from None
         self.usage += session.usage

@@ -29,6 +29,11 @@ def write_lines(blobs: Blobs, key: str, values: Iterable[Any]) -> Written:
     return Written(count, checksum.hexdigest())
 
 
+def read_blob(blobs: Blobs, key: str) -> bytes:
+    with blobs.get(key) as stream:
+        return stream.read()
+
+
 def read_lines(blobs: Blobs, key: str) -> Iterator[bytes]:
     with blobs.get(key) as stream:
         yield from stream

@@ -5,10 +5,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints, ValidationError
+from pydantic import Field, StringConstraints
 
 from opengrade.core.encoding import Json, digest, plain, to_json
-from opengrade.core.errors import InputError, NotFoundError, explain
+from opengrade.core.errors import InputError, NotFoundError, validating
 from opengrade.core.identity import Id, Name, Record, Request, Share, new_id, now
 from opengrade.core.ports import JudgeDefaults
 from opengrade.datasets import load_document
@@ -187,9 +187,7 @@ def entries_in(document: Any, place: str) -> list[MetricEntry]:
     for number, each in enumerate(document, 1):
         if isinstance(each, dict):  # A key that was left empty is not set.
             each = {key: value for key, value in each.items() if value is not None}
-        try:
+        with validating(f"{place}: metric {number}"):
             entry = entry_for(each) if isinstance(each, str) else MetricEntry.model_validate(each)
-        except ValidationError as problem:
-            raise InputError(f"{place}: metric {number}: {explain(problem)}") from None
         entries.append(entry)
     return entries

@@ -5,10 +5,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
+from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from opengrade.core.encoding import text_of
-from opengrade.core.errors import InputError, explain
+from opengrade.core.errors import InputError, validating
 from opengrade.core.identity import Name, Record, Request, Share
 from opengrade.datasets import load_document
 from opengrade.evaluators.metrics import MAX_METRICS
@@ -138,10 +138,8 @@ def policy_in(document: Any, place: str) -> Policy:
         raise InputError(f"{place}: a policy maps metric names to rules, as in `mrr: {{min: 0.9}}`")
     if isinstance(document.get("metrics"), list):
         raise InputError(f"{place}: this is a metrics file, not a policy")
-    try:
+    with validating(place):
         policy: Policy = TypeAdapter(Policy).validate_python(document)
-    except ValidationError as problem:
-        raise InputError(f"{place}: {explain(problem)}") from None
     return policy
 
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from opengrade.core.encoding import from_json, to_json
-from opengrade.core.ports import MAX_BODY_BYTES, Job, Row, Table
+from opengrade.core.ports import MAX_BODY_BYTES, Row, Table
 from opengrade.core.workspace import Workspace
 from opengrade.llm.forms import InvalidReplyError
 from opengrade.llm.parsing import read
@@ -94,7 +94,7 @@ def clear(table: Table, project_id: str, *, gold: bool) -> int:
 
 def clear_cache(project: Workspace, gold: bool = False) -> None:
     """Forget the judges' cached replies; with `gold`, the claims taken from references too."""
-    project.runtime.launcher.submit(Job("cache.clear", {"project_id": project.id, "gold": gold}))
+    project.submit("cache.clear", gold=gold)
 
 
 def purge_cache(project: Workspace, *, gold: bool) -> None:

@@ -8,7 +8,9 @@ from pydantic import BaseModel
 
 from opengrade.core.encoding import Json, digest, from_json, to_json
 from opengrade.core.errors import NotFoundError
-from opengrade.core.ports import Blobs
+from opengrade.core.lines import read_blob
+from opengrade.core.ports import Blobs, Sampling
+from opengrade.core.records import if_kept
 from opengrade.core.workspace import Workspace
 from opengrade.llm.repair import REPAIR
 from opengrade.llm.steps import Step
@@ -27,6 +29,10 @@ class Provenance(BaseModel, frozen=True):
     seed: int | None = None
     reasoning_effort: str | None = None
     redact: bool = False
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.model or "", self.temperature or 0.0, self.seed, self.reasoning_effort)
 
 
 class Bundle(NamedTuple):
@@ -60,14 +66,8 @@ def save(blobs: Blobs, project_id: str, prompts: Bundle) -> None:
 def get_prompts(project: Workspace, prompt_version: str) -> Json:
     """The prompts and schemas behind a `prompt_version` that has scored an item here."""
     blobs, project_id = project.blobs, project.id
-    missing = NotFoundError(f"no judge of this project has used the prompts {prompt_version!r}")
-    if not _VERSION.fullmatch(prompt_version):
-        raise missing
-    try:
-        with blobs.get(_key(project_id, prompt_version)) as pointer:
-            sha256 = pointer.read().decode()
-    except NotFoundError:
-        raise missing from None
-    with blobs.get(_key(project_id, f"{sha256}.json")) as stream:
-        snapshot: Json = from_json(stream.read())
+    pointer = _key(project_id, prompt_version)
+    if not (_VERSION.fullmatch(prompt_version) and (sha256 := if_kept(read_blob, blobs, pointer))):
+        raise NotFoundError(f"no judge of this project has used the prompts {prompt_version!r}")
+    snapshot: Json = from_json(read_blob(blobs, _key(project_id, f"{sha256.decode()}.json")))
     return snapshot

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from opengrade.core.encoding import digest, to_json
-from opengrade.core.errors import NotFoundError
 from opengrade.core.item import split_row_id
+from opengrade.core.lines import read_blob
+from opengrade.core.records import if_kept
 from opengrade.core.spill import Spill
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
@@ -52,11 +53,8 @@ def kept(
     """The analysis, if it takes no work or has been made before."""
     if baseline is None and not keys:
         return Analysis()
-    try:
-        with project.blobs.get(_blob(project, run, baseline, keys, labels_id)) as stream:
-            return Analysis.model_validate_json(stream.read())
-    except NotFoundError:
-        return None
+    body = if_kept(read_blob, project.blobs, _blob(project, run, baseline, keys, labels_id))
+    return None if body is None else Analysis.model_validate_json(body)
 
 
 def analyze(

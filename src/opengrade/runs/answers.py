@@ -9,6 +9,7 @@ from opengrade.core.encoding import Json, from_json, to_json
 from opengrade.core.errors import APPLICATION_ERRORS
 from opengrade.core.identity import new_id
 from opengrade.core.item import Item
+from opengrade.core.lines import read_blob
 from opengrade.core.ports import MAX_BODY_BYTES, Row, scan
 from opengrade.core.workspace import Workspace
 from opengrade.projects.outputs import with_output
@@ -86,8 +87,7 @@ class Answers:
     def _output(self, row: Row) -> Json | None:
         stored = from_json(row.body)
         if "blob" in stored:
-            with self._blobs.get(stored["blob"]) as stream:
-                stored["output"] = from_json(stream.read())
+            stored["output"] = from_json(read_blob(self._blobs, stored["blob"]))
         output: Json = stored["output"]
         is_old = stored["generation"] < self._run.generation
         return None if is_old and output.get("outage") in APPLICATION_ERRORS else output

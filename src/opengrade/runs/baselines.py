@@ -16,6 +16,7 @@ from opengrade.runs.control import get_run, runs_called
 from opengrade.runs.labels import Labels
 from opengrade.runs.relabelling import relabelled
 from opengrade.runs.run import (
+    BASELINES,
     HOLD_MEANS,
     RUNS,
     AcceptedBaseline,
@@ -23,7 +24,6 @@ from opengrade.runs.run import (
     Regression,
     Run,
     RunOptions,
-    accepted,
     stored_run,
 )
 
@@ -118,7 +118,7 @@ def choose_baseline(project: Workspace, reference: str, candidate_id: str | None
 
 
 def _by_name(project: Workspace, name: str, candidate_id: str | None) -> Chosen | None:
-    pin = accepted(project).find(digest(name))
+    pin = BASELINES.of(project).find(digest(name))
     pinned = stored_run(project, pin.run_id) if pin else None
     if pin and pin.hold:
         if pinned is None:
@@ -158,16 +158,16 @@ def set_baseline(project: Workspace, request: NewBaseline) -> AcceptedBaseline:
     if not run.finished or run.stop_reason or not run.metrics:
         raise ConflictError(f"run {run.id} has not run to its end, so it cannot be a baseline")
     pin = AcceptedBaseline(name=request.name, run_id=run.id, hold=request.hold, since=new_id())
-    accepted(project).put(digest(pin.name), pin)
+    BASELINES.of(project).put(digest(pin.name), pin)
     return pin
 
 
 def unset_baseline(project: Workspace, name: str) -> None:
     """Forget the accepted run, and release a hold. The run stays."""
-    if accepted(project).find(digest(name)) is None:
+    if BASELINES.of(project).find(digest(name)) is None:
         raise NotFoundError(f"no baseline {name[:100]!r} has been set")
-    accepted(project).delete(digest(name))
+    BASELINES.of(project).delete(digest(name))
 
 
 def list_baselines(project: Workspace) -> Page[AcceptedBaseline]:
-    return Page(items=sorted(accepted(project).all(), key=lambda pin: pin.name))
+    return Page(items=sorted(BASELINES.of(project).all(), key=lambda pin: pin.name))

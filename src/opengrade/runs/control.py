@@ -17,15 +17,15 @@ from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.runs.answers import Answers
 from opengrade.runs.finalize import finalize
 from opengrade.runs.run import (
+    BASELINES,
     IMPORTED,
+    IMPORTED_RUNS,
     RUN_NAMES,
     RUNS,
     Run,
     RunCaller,
     Status,
-    accepted,
     execution_of,
-    imported,
     mark_stopped,
     stored_run,
 )
@@ -208,11 +208,11 @@ def get_run(project: Workspace, run_id: str) -> Run:
 
 def find_run(project: Workspace, reference: str) -> Run:
     """Find a run by its id, by its name, or as `latest`."""
-    found = imported(project).find(reference) if reference.startswith(IMPORTED) else None
+    found = IMPORTED_RUNS.of(project).find(reference) if reference.startswith(IMPORTED) else None
     try:
         return found or _own_run(project, reference)
     except NotFoundError:
-        pin = accepted(project).find(digest(reference))
+        pin = BASELINES.of(project).find(digest(reference))
         if pin is None or (found := stored_run(project, pin.run_id)) is None:
             raise
         return current(project, found)

@@ -30,7 +30,7 @@ from opengrade.runs.labels import LABELLED, as_judged
 from opengrade.runs.mismatches import OTHER_GOLD
 from opengrade.runs.plan import QUICK_SHARD_ITEMS, cut
 from opengrade.runs.results import ItemDetail
-from opengrade.runs.run import IMPORTED, Run, accepted, imported
+from opengrade.runs.run import BASELINES, IMPORTED, IMPORTED_RUNS, Run
 from opengrade.runs.shards import Commit, Planned, Shards
 
 KEPT_UNUSED = timedelta(days=30)
@@ -62,7 +62,7 @@ def store_run_file(project: Workspace, stream: BinaryIO, name: str) -> Run:
     # With the project, as an id alone must tell the operator's token whose run is meant.
     run_id = IMPORTED + digest([project.id, checksum])[:20]
     stream.seek(0)
-    records = imported(project)
+    records = IMPORTED_RUNS.of(project)
     run = records.find(run_id) or _store(project, stream, name, run_id)
     differing = gold_claims.adopt(project, run) if project.trigger in LOCAL_TRIGGERS else 0
 
@@ -77,7 +77,7 @@ def store_run_file(project: Workspace, stream: BinaryIO, name: str) -> Run:
             stored.warnings.append(RunWarning(code=OTHER_GOLD, message=message))
 
     run = records.update(run_id, use)
-    pinned = {pin.run_id for pin in accepted(project).all()}
+    pinned = {pin.run_id for pin in BASELINES.of(project).all()}
     for other in list(records.all()):
         if other.started_at < now() - KEPT_UNUSED and other.id not in pinned:
             remove_import(project, other)
@@ -85,13 +85,13 @@ def store_run_file(project: Workspace, stream: BinaryIO, name: str) -> Run:
 
 
 def remove_import(project: Workspace, run: Run) -> None:
-    imported(project).delete(run.id)
+    IMPORTED_RUNS.of(project).delete(run.id)
     Shards(project, run).purge()
 
 
 def remove_imports(project: Workspace) -> None:
-    accepted(project).clear()
-    for run in list(imported(project).all()):
+    BASELINES.of(project).clear()
+    for run in list(IMPORTED_RUNS.of(project).all()):
         remove_import(project, run)
 
 
@@ -121,7 +121,7 @@ def _store(project: Workspace, stream: BinaryIO, name: str, run_id: str) -> Run:
                 planned.append({"shard": shard, "items": len(rows)})
             shards.write_manifest(planned)
             final = summarized(project, run, told.stop_reason)
-            imported(project).add(run_id, final)
+            IMPORTED_RUNS.of(project).add(run_id, final)
         except InputError:
             shards.purge()
             raise

@@ -85,9 +85,7 @@ def _sampling(runtime: Runtime, metric: ResolvedMetric) -> Sampling | None:
     judge = metric.judge
     with suppress(InputError):
         if metric.kind in _CARRIERS and judge and judge.model:
-            same = still_resolves(metric, runtime.judge)
-            settings = judge.temperature or 0.0, judge.seed, judge.reasoning_effort
-            return Sampling(judge.model, *settings) if same else None
+            return judge.sampling if still_resolves(metric, runtime.judge) else None
     return None
 
 

@@ -4,13 +4,14 @@ Making an index takes a pass over the run. It is then kept, and deleted with the
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import NamedTuple, Self
 
 import msgspec
 
 from opengrade.core.encoding import digest
-from opengrade.core.errors import NotFoundError
+from opengrade.core.lines import read_blob
+from opengrade.core.records import if_kept
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.gate.comparison import Move
@@ -57,9 +58,7 @@ class Indexes:
         self._project, self._run, self._labels = project, run, Labels(project, run)
         self.shards = LabelledShards(project, run, self._labels)
         # The number of each shard's first item, and then the count of all.
-        self.starts = [0]
-        for planned in self.shards.manifest():
-            self.starts.append(self.starts[-1] + planned["items"])
+        self.starts = [0, *accumulate(planned["items"] for planned in self.shards.manifest())]
 
     def marks(self) -> Recipe:
         """Each item's marks; see `gate.columns`."""
@@ -116,11 +115,8 @@ class Indexes:
         return self._recipe(["moves", baseline.id, baseline.generation], make)
 
     def kept(self, recipe: Recipe) -> Index | None:
-        try:
-            with self._project.blobs.get(recipe.key) as stream:
-                return msgspec.msgpack.decode(stream.read(), type=Index)
-        except NotFoundError:
-            return None
+        body = if_kept(read_blob, self._project.blobs, recipe.key)
+        return None if body is None else msgspec.msgpack.decode(body, type=Index)
 
     def keep(self, recipe: Recipe) -> Index:
         index = recipe.make()

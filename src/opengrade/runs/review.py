@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from opengrade.core.errors import ConflictError, InputError, NotFoundError
+from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import Name, Record
 from opengrade.core.workspace import Workspace
 from opengrade.gate.comparison import Analysis, GroupKeys
@@ -14,7 +14,7 @@ from opengrade.projects.tasks import Task, submit_task
 from opengrade.runs.analyze import analyze, baseline_of, kept
 from opengrade.runs.audits import add_corrected_rates
 from opengrade.runs.baselines import NOT_NEWEST, choose_baseline, record_regression
-from opengrade.runs.control import get_run
+from opengrade.runs.labelling import finished_run
 from opengrade.runs.labels import Labels
 from opengrade.runs.relabelling import kept_relabelled, relabelled
 from opengrade.runs.run import Run, stored_run
@@ -66,7 +66,7 @@ def review_run(project: Workspace, run_id: str, request: ReviewRequest) -> Revie
     regression makes a baseline's name pass over the run. If the answer holds a task, ask again
     once that is done.
     """
-    run, baseline, note = _with_request(project, get_run(project, run_id), request)
+    run, baseline, note = _with_request(project, finished_run(project, run_id), request)
     both = [run, baseline] if baseline else [run]
     small = (
         sum(each.items for each in both) <= INLINE_ITEMS
@@ -105,8 +105,6 @@ def _with_request(
     project: Workspace, run: Run, request: ReviewRequest
 ) -> tuple[Run, Run | None, str | None]:
     """A copy of the run with the request's options, its baseline, and a note on that choice."""
-    if not run.finished:
-        raise ConflictError(f"run {run.id} has not finished")
     run = run.model_copy(deep=True)
     options = run.options
     options.group_by = request.group_by or options.group_by

@@ -12,7 +12,6 @@ from opengrade.applications.target import Target
 from opengrade.core.errors import APPLICATION_ERRORS, ErrorType, NotFoundError
 from opengrade.core.identity import Id, Name, Record, Request, new_id, now
 from opengrade.core.ports import Execution
-from opengrade.core.records import Records
 from opengrade.core.usage import Budget, Usage
 from opengrade.core.workspace import Collection, Workspace
 from opengrade.evaluators.computed import Computed
@@ -232,10 +231,6 @@ class Run(Record):
         }
 
 
-def imported(project: Workspace) -> Records[Run]:
-    return Records(project.table, project.key("imported-runs"), Run, "imported run")
-
-
 class AcceptedBaseline(Record):
     name: str
     run_id: str
@@ -244,13 +239,8 @@ class AcceptedBaseline(Record):
     created_at: datetime = Field(default_factory=now)
 
 
-def accepted(project: Workspace) -> Records[AcceptedBaseline]:
-    """Returns the accepted baselines, keyed by the digest of their names."""
-    return Records(project.table, project.key("baselines"), AcceptedBaseline, "baseline")
-
-
 def stored_run(project: Workspace, run_id: str) -> Run | None:
-    return (imported(project) if run_id.startswith(IMPORTED) else RUNS.of(project)).find(run_id)
+    return (IMPORTED_RUNS if run_id.startswith(IMPORTED) else RUNS).of(project).find(run_id)
 
 
 def execution_of(run: Run) -> Execution:
@@ -277,4 +267,7 @@ def mark_halted(project: Workspace, run: Run, outage: Outage) -> None:
 
 
 RUNS = Collection("runs", Run, "run")
+IMPORTED_RUNS = Collection("imported-runs", Run, "imported run")
+# By the digest of their names.
+BASELINES = Collection("baselines", AcceptedBaseline, "baseline")
 RUN_NAMES = Collection("run-names", Pointer, "run name")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from opengrade.core.errors import ConflictError, InputError
+from opengrade.core.errors import InputError
 from opengrade.core.identity import Name, Record, Request
 from opengrade.core.result import Label, has_label
 from opengrade.core.threads import ahead
@@ -19,8 +19,8 @@ from opengrade.gate.summary import position
 from opengrade.projects.tasks import Task, ongoing_task
 from opengrade.runs.analyze import baseline_of
 from opengrade.runs.baselines import choose_baseline
-from opengrade.runs.control import get_run
 from opengrade.runs.indexes import MOVE_LETTERS, Index, Indexes, Recipe
+from opengrade.runs.labelling import finished_run
 from opengrade.runs.results import ItemRow, check_metric, stretches
 from opengrade.runs.run import Run
 
@@ -109,9 +109,7 @@ def partner_of(project: Workspace, run: Run, baseline: Run, place: str) -> str |
 
 class _Search:
     def __init__(self, project: Workspace, run_id: str, wanted: ItemSearch) -> None:
-        self.run = run = get_run(project, run_id)
-        if not run.finished:
-            raise ConflictError(f"run {run.id} has not finished")
+        self.run = run = finished_run(project, run_id)
         check_metric(run, wanted.metric)
         self._wanted, self.indexes = wanted, Indexes(project, run)
         self.baseline = baseline_for(project, run, wanted.baseline) if run.metrics else None

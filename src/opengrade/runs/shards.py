@@ -17,9 +17,9 @@ from opengrade.core.encoding import from_json, to_json
 from opengrade.core.errors import DamagedError, ErrorType, NotFoundError
 from opengrade.core.identity import Record, new_id
 from opengrade.core.item import Item
-from opengrade.core.lines import read_lines
+from opengrade.core.lines import read_blob, read_lines
 from opengrade.core.ports import MAX_BODY_BYTES, Row, scan
-from opengrade.core.records import clear
+from opengrade.core.records import clear, if_kept
 from opengrade.core.result import ERROR, ItemResults, Result
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Workspace
@@ -80,10 +80,7 @@ class Shards:
         self._blobs.put(f"{self._plan}/{shard}.verdicts.json", [body])
 
     def verdicts(self, shard: int) -> bytes:
-        try:
-            return self._read(f"{self._plan}/{shard}.verdicts.json")
-        except NotFoundError:
-            return b"{}"
+        return if_kept(read_blob, self._blobs, f"{self._plan}/{shard}.verdicts.json") or b"{}"
 
     def write_manifest(self, planned: list[Planned]) -> None:
         self._blobs.put(self.manifest_key, [to_json(planned)])
@@ -95,7 +92,7 @@ class Shards:
         if self._run.plan_id is None:
             return []
         with self._decoding():
-            planned: list[Planned] = from_json(self._read(self.manifest_key))
+            planned: list[Planned] = from_json(read_blob(self._blobs, self.manifest_key))
         return planned
 
     def items(self, shard: int, start: int = 0, stop: int | None = None) -> list[Item]:
@@ -233,11 +230,8 @@ class Shards:
         )
 
     def _body(self, row: Row) -> bytes:
-        return self._read(self._spill_key(row.sort)) if row.body == _SPILLED else row.body
-
-    def _read(self, key: str) -> bytes:
-        with self._blobs.get(key) as stream:
-            return stream.read()
+        spilled = row.body == _SPILLED
+        return read_blob(self._blobs, self._spill_key(row.sort)) if spilled else row.body
 
     def _spill_key(self, sort: str) -> str:
         return f"{self._root}/spilled/{sort.replace('#', '/')}"

@@ -106,12 +106,8 @@ class _Rounds:
         self.kept: list[Draft] = []
         self.dropped: Counter[str] = Counter()
         self.stopped: str | None = None
-        self._corpus, self._request, self._new_ask, self._progress = (
-            corpus,
-            request,
-            new_ask,
-            progress,
-        )
+        self._corpus, self._request = corpus, request
+        self._new_ask, self._progress = new_ask, progress
         self._sections = corpus.spread()
         self._asked: defaultdict[int, list[str]] = defaultdict(list)
         self._confirmed = 0

@@ -241,14 +241,6 @@ def _forget(project: Workspace, schedule_id: str) -> None:
 
 
 def _request(schedule: NewSchedule) -> PackRequest:
-    return PackRequest(
-        name=schedule.name,
-        target=schedule.target,
-        trials=schedule.trials,
-        each_turn=schedule.each_turn,
-        metrics=schedule.metrics,
-        retrieval_only=schedule.retrieval_only,
-        policy=schedule.policy,
-        baseline=schedule.baseline,
-        no_cache=schedule.traffic is not None,  # Live traffic stays out of the step cache.
-    )
+    options = {name: value for name, value in schedule if name in PackRequest.model_fields}
+    # Live traffic stays out of the step cache.
+    return PackRequest(**options, no_cache=schedule.traffic is not None)
