@@ -1,5 +1,6 @@
 """Datasets and results as JSONL, CSV or XLSX. No cell of a table is ever a formula."""
 
+import codecs
 import csv
 import re
 import tempfile
@@ -165,18 +166,11 @@ def _write_lines(rows: Iterable[Any], stream: BinaryIO) -> None:
         stream.write(to_json(row) + b"\n")
 
 
-class _Utf8:
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-
-    def write(self, text: str) -> None:
-        self._stream.write(text.encode())
-
-
 def _write_csv(header: Sequence[str], rows: Iterable[list[Cell]], stream: BinaryIO) -> None:
-    csv.writer(_Utf8(stream)).writerow(header)
+    text = codecs.getwriter("utf-8")(stream)
+    csv.writer(text).writerow(header)
     # Text is always quoted, so that a spreadsheet that splits at ; cannot start a cell inside it.
-    csv.writer(_Utf8(stream), quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
 
 
 def _write_sheet(

@@ -1,7 +1,7 @@
 """The judges of a RAG answer: against its documents and its question."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import field
 from pydantic import Field, model_validator
@@ -156,10 +156,7 @@ class AnswerRelevance(Judge[Answered]):
     kind = "answer_relevance"
     version = 2
     method: Literal["rubric"] = Field(default="rubric", description="The only method.")
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return DECLINES, RELEVANCE
+    steps: ClassVar[tuple[Step, ...]] = (DECLINES, RELEVANCE)
 
     async def score(self, case: Answered, ask: Ask) -> EvaluationResult:
         if await rightly_declines(case, case.answer, ask):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -69,10 +69,7 @@ class CitationAccuracy(Judge[Citing]):
     min_coverage: float | None = Field(
         default=None, ge=0, le=1, description="Fail if a smaller share of sentences is cited."
     )
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return DECLINES, CITATIONS
+    steps: ClassVar[tuple[Step, ...]] = (DECLINES, CITATIONS)
 
     async def score(self, case: Citing, ask: Ask) -> EvaluationResult:
         asked = Asked(question=case.question, answerable=case.answerable)
@@ -93,9 +90,7 @@ class CitationAccuracy(Judge[Citing]):
         if not cited and (excuse := await self._excuse(case, counts, ask)):
             return excuse
         if not case.documents and (result := without_evidence(())):
-            return EvaluationResult(
-                result.score, result.label, result.explanation, result.metadata | counts
-            )
+            return replace(result, metadata=result.metadata | counts)
         if not cited:
             return fail_min("the answer cites nothing", metadata=counts, claims=[])
 

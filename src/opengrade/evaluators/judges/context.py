@@ -1,7 +1,7 @@
 """The judges of retrieval. They never read the answer."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -151,10 +151,7 @@ class ContextRelevance(Judge[Searched]):
     threshold = 0.2
     method: Literal["documents"] = Field(default="documents", description="A verdict on each.")
     k: PositiveInt = Field(default=5, description="How many documents to judge.")
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return (RELEVANCE_TO_QUESTION,)
+    steps: ClassVar[tuple[Step, ...]] = (RELEVANCE_TO_QUESTION,)
 
     async def score(self, case: Searched, ask: Ask) -> EvaluationResult:
         if result := _unjudgeable(case):

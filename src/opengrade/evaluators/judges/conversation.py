@@ -1,7 +1,7 @@
 """The judges of a conversation as a whole."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -53,10 +53,7 @@ class QueryRewriteFaithfulness(Judge[Rewritten]):
 
     kind = "query_rewrite_faithfulness"
     method: Literal["rubric"] = Field(default="rubric", description="The only method.")
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return (REWRITE,)
+    steps: ClassVar[tuple[Step, ...]] = (REWRITE,)
 
     async def score(self, case: Rewritten, ask: Ask) -> EvaluationResult:
         texts = {"question": case.question, "search_query": case.search_query}
@@ -71,10 +68,7 @@ class ConversationConsistency(Judge[Continued]):
 
     kind = "conversation_consistency"
     method: Literal["rubric"] = Field(default="rubric", description="The only method.")
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return (CONSISTENCY,)
+    steps: ClassVar[tuple[Step, ...]] = (CONSISTENCY,)
 
     async def score(self, case: Continued, ask: Ask) -> EvaluationResult:
         return graded(await ask(CONSISTENCY, conversation=_transcript(case)))
@@ -91,10 +85,7 @@ class Resolution(Judge[Sourced]):
     of_conversation = True
     version = 2
     method: Literal["rubric"] = Field(default="rubric", description="The only method.")
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return DECLINES, RESOLUTION
+    steps: ClassVar[tuple[Step, ...]] = (DECLINES, RESOLUTION)
 
     async def score(self, case: Sourced, ask: Ask) -> EvaluationResult:
         if await rightly_declines(case, case.answer, ask):
@@ -130,10 +121,7 @@ class GoalCompletion(Judge[Pursued]):
     threshold = 1.0
     binary = True
     method: Literal["classify"] = Field(default="classify", description="The only method.")
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return (GOAL,)
+    steps: ClassVar[tuple[Step, ...]] = (GOAL,)
 
     async def score(self, case: Pursued, ask: Ask) -> EvaluationResult:
         if not any(turn["content"].strip() or "tool_calls" in turn for turn in case.own_turns):

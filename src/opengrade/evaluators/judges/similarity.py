@@ -1,6 +1,6 @@
 """The metric that asks an embedding model."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
@@ -34,10 +34,7 @@ class Similarity(Judge[Referenced]):
     temperature: SkipJsonSchema[None] = None
     instructions: SkipJsonSchema[None] = None
     examples: SkipJsonSchema[None] = None  # type: ignore[assignment]
-
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        return (NEAREST,)
+    steps: ClassVar[tuple[Step, ...]] = (NEAREST,)
 
     async def score(self, case: Referenced, ask: Ask) -> EvaluationResult:
         cosine = (await ask(NEAREST, texts=[case.answer, *case.references]))["cosine"]
