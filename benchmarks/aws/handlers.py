@@ -39,10 +39,7 @@ def imports(bench: Bench) -> Iterator[Row]:
 
 
 def handlers(bench: Bench) -> Iterator[Row]:
-    """A baseline with inline answers, then a candidate with an outputs file. Eight checks.
-
-    Then an agent's episodes, with four trials of each.
-    """
+    """Eight checks on inline answers and on an outputs file, then an agent's trials."""
     for items in map(bench.size, (10_000, 100_000)):
         with _deployed(bench) as host:
             for work, (took, report) in chain(_two_runs(host, items), _agent_run(host, items)):
