@@ -29,7 +29,7 @@ def list_datasets(as_json: AsJson = False) -> None:
         return
     table = Table("Name", "Version", "Items", "Stored", "Id", box=None, pad_edge=False)
     for each in found:
-        when = f"{each.created_at.astimezone():%Y-%m-%d %H:%M}"
+        when = terminal.local_time(each.created_at)
         table.add_row(printable(each.name), str(each.version), f"{each.items:,}", when, each.id)
     terminal.output().print(table if found else "No datasets are stored.")
 

@@ -47,7 +47,7 @@ def list_labels(as_json: AsJson = False) -> None:
     if not found:
         typer.echo("No labels yet. Give one with: opengrade label RUN ITEM METRIC pass|fail")
     for each in found:
-        when = f"{each.at.astimezone():%Y-%m-%d %H:%M}"
+        when = terminal.local_time(each.at)
         cells = each.id, each.metric, each.item_id, each.label, each.by, when, each.note
         typer.echo("\t".join(map(printable, cells)))
 

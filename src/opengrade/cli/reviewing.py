@@ -259,5 +259,5 @@ def list_baselines(as_json: AsJson = False) -> None:
         typer.echo("No baseline has been set. Set one with: opengrade baseline set NAME RUN")
     for pin in found:
         how = "held" if pin.hold else "follows later runs"
-        when = f"{pin.created_at.astimezone():%Y-%m-%d %H:%M}"
+        when = terminal.local_time(pin.created_at)
         typer.echo("\t".join([printable(pin.name), pin.run_id, how, when]))

@@ -1,6 +1,7 @@
 """Runs on a terminal. Users' text is never read as markup or as control characters."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import NoReturn
 
@@ -59,6 +60,10 @@ def print_json(value: BaseModel | Sequence[BaseModel]) -> None:
         typer.echo(value.model_dump_json().encode())
     else:
         typer.echo(f"[{','.join(each.model_dump_json() for each in value)}]".encode())
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
 def follow(project: Project, run: Run) -> Run:
@@ -189,7 +194,7 @@ def print_runs(runs: list[Run], as_json: bool) -> None:
     for run in runs:
         table.add_row(
             run.id,
-            f"{run.created_at.astimezone():%Y-%m-%d %H:%M}",
+            local_time(run.created_at),
             printable(run.options.name or ""),
             printable(run.dataset_name or ""),
             f"{run.items:,}" if run.finished else f"{run.done:,}/{run.items:,}",
