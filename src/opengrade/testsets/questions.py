@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from functools import cached_property
 
 from opengrade.core.encoding import Json
 from opengrade.core.words import letters, words
@@ -59,7 +60,8 @@ CHECK_UNANSWERABLE = TestsetStep(
 )
 
 
-class Draft(NamedTuple):
+@dataclass(frozen=True)
+class Draft:
     kind: Kind
     sections: Sequence[Section]
     question: str
@@ -75,8 +77,12 @@ class Draft(NamedTuple):
         gold = {"expected_passages": list(self.passages), "answerable": True}
         return item | {"expected_output": self.reference, "metadata": gold | metadata}
 
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(words(self.question))
+
     def repeats(self, other: "Draft") -> bool:
-        mine, theirs = set(words(self.question)), set(words(other.question))
+        mine, theirs = self._words, other._words
         same_proof = bool(self.passages) and set(self.passages) == set(other.passages)
         return same_proof or len(mine & theirs) >= SAME_WORDS * len(mine | theirs)
 
