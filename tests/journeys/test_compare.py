@@ -288,14 +288,20 @@ def test_deleting_takes_analyses_and_imported_runs_with_it(
     cli("export", "latest", "-o", file)
     run = score(items([0, 0]), "--baseline", file).json
     blobs = tmp_path / "server" / "blobs"
-    assert list(blobs.rglob("analyses/*"))
+
+    def left(pattern):
+        # A folder that a job removes midway would break the listing.
+        eventually(lambda: not served.runtime.table.page("jobs"))
+        return list(blobs.rglob(pattern))
+
+    assert left("analyses/*")
     cli("delete", run["id"])
-    eventually(lambda: not list(blobs.rglob("analyses/*")))
+    assert (left("analyses/*"), len(left("file-*"))) == ([], 1)
 
     store = served.runtime.project(run["project_id"])
     [baseline] = IMPORTED_RUNS.of(store).all()
     served.ok("DELETE", project)
-    eventually(lambda: not list(blobs.rglob("file-*")))
+    assert left("file-*") == []
     assert (list(IMPORTED_RUNS.of(store).all()), Shards(store, baseline).commits()) == ([], {})
 
 
