@@ -1,8 +1,9 @@
 import os
+import time
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.support.stub_judge import StubJudge
 
@@ -22,7 +23,14 @@ os.environ.update(
     COLUMNS="160",
 )
 
-settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
 settings.load_profile("quick")
 
 
@@ -30,6 +38,13 @@ settings.load_profile("quick")
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENGRADE_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(autouse=True)
+def _within_one_day():
+    """Daily counts begin anew at midnight UTC, so no test starts just before it."""
+    if (left := -time.time() % 86400) < 60:
+        time.sleep(left)
 
 
 @pytest.fixture(scope="session")

@@ -52,9 +52,11 @@ class Site:
 
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
+        self.page.wait_for_load_state()  # A click returns before the next page's script has run.
 
     def follow(self, name):
         self.page.get_by_role("link", name=name).first.click()
+        self.page.wait_for_load_state()
 
     def field(self, name):
         return self.page.locator(f'[name="{name}"]')

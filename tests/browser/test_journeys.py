@@ -75,6 +75,7 @@ def test_hostile_text_stays_text_even_on_a_narrow_screen(judge, page, look, cli,
 def test_ten_thousand_items_are_searched_without_being_drawn(page, look, cli, write):
     cli("run", write("items.jsonl", items([1, 1, 1, 0] * 2500)), "--metric", "exact_match")
     look()
+    expect(page.locator("#items li").first).to_be_visible()  # The dashboard reloads to show them.
     page.get_by_role("searchbox").fill("question 9999")
     assert page.locator("body *").count() < 1500
     page.get_by_role("searchbox").press("Enter")

@@ -13,11 +13,11 @@ import pytest
 from opengrade.hosts.aws.telemetry import logger
 from opengrade.live.traces import Traces
 from tests.journeys.test_live import Stepped, rows_of
-from tests.support.aws import JUDGE_KEY, on_moto
+from tests.support.aws import JUDGE_KEY, drained, on_moto
 from tests.support.judging import script, shown, step_of
 from tests.support.otlp import interaction
 from tests.support.stub_judge import Reply
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, files_in
 
 KEY = "canary-key-7f3a9c1e"
 EMAIL = "marit.okonjo@canary.example"
@@ -92,9 +92,9 @@ def holding(found, canary):
 
 def stored(home):
     found = {"database": "", "datasets": "", "runs": "", "prompts": ""}
-    for path in filter(lambda each: each.is_file(), home.rglob("*")):
+    for path, content in files_in(home).items():
         parts = path.relative_to(home).parts
-        found[parts[3] if parts[0] == "blobs" else "database"] += path.read_text("latin-1")
+        found[parts[3] if parts[0] == "blobs" else "database"] += content.decode("latin-1")
     return found
 
 
@@ -159,6 +159,7 @@ def test_on_aws(stack, stack_project, stack_judge, surfaces, events, monkeypatch
     monkeypatch.setenv("OPENGRADE_TOKEN", stack_project.token)
     stack_judge.respond = gossip(JUDGE_KEY)
     found = surfaces()
+    drained(stack)
 
     client, ref, run_id = (
         stack.deployment.client,

@@ -4,6 +4,7 @@ import itertools
 import random
 import signal
 import sqlite3
+import threading
 from contextlib import closing
 from dataclasses import replace
 
@@ -37,15 +38,20 @@ def test_after_a_signal_only_the_calls_in_flight_are_paid_again(
     monkeypatch.setenv("LLM_MAX_CONCURRENCY", str(in_flight))
     moment, seen = random.Random(f"{seed}{blow}").randrange(1, calls - 80), itertools.count(1)
 
+    gone = threading.Event()
+
     def respond(request):
-        if next(seen) == moment:
+        if (number := next(seen)) == moment:
             process.send_signal(blow)
+        elif number > moment + 20:  # So the run cannot end before a slow process takes the signal.
+            gone.wait(120)
         return agree(request)
 
     judge.respond, judge.latency = respond, 0.08
     data = write("d.jsonl", rows(30))
     process = spawn("run", data)
     assert ended(process).code == (2 if blow == signal.SIGINT else -blow)
+    gone.set()
 
     (run,) = cli("runs", "--json").json
     assert run["stop_reason"] == ("cancelled" if blow == signal.SIGINT else "interrupted")

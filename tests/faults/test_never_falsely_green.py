@@ -6,7 +6,7 @@ import random
 import re
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opengrade
@@ -100,10 +100,7 @@ def verdicts_under(judge, monkeypatch):
     return decide
 
 
-@settings(
-    max_examples=12 * int(os.environ.get("FAULT_SEEDS", "1")),
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
+@settings(max_examples=12 * int(os.environ.get("FAULT_SEEDS", "1")))
 @given(
     weak=st.sets(st.integers(0, ITEMS - 1), min_size=1, max_size=3),
     kinds=st.lists(st.sampled_from(range(len(FAULTS))), min_size=1, max_size=4),

@@ -1,9 +1,9 @@
 """The HTTP API, as `curl` would use it, on both servers."""
 
+import itertools
 import json
-import os
+import threading
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import httpx
 import pytest
@@ -12,7 +12,8 @@ from opengrade.projects import tokens
 from tests.support.api import EXACT, experiment_on, finished, scored
 from tests.support.hosts import serving
 from tests.support.releases import rows
-from tests.support.waiting import eventually
+from tests.support.stub_judge import agree
+from tests.support.waiting import eventually, files_in
 
 
 def test_a_set_comes_from_the_body_then_the_pin_then_the_default(service):
@@ -32,7 +33,7 @@ def test_a_set_comes_from_the_body_then_the_pin_then_the_default(service):
     assert used() == ["contains"]
     assert used(metrics=EXACT, save_as_default=True) == ["exact_match"]
     assert used() == ["exact_match"]
-    assert service.ok("GET", experiment)["status"] == "completed"
+    assert eventually(lambda: service.ok("GET", experiment)["status"] == "completed")
 
 
 def test_ensure_adds_missing_kinds_and_leaves_entries_alone(served):
@@ -127,7 +128,8 @@ def test_results_are_paged_and_filtered_across_shards(served):
 
 
 def test_a_cancelled_run_is_inconclusive_and_can_be_continued(service):
-    service.judge.latency = 0.3
+    calls, released = itertools.count(), threading.Event()
+    service.judge.respond = lambda r: (next(calls) < 20 or released.wait(120)) and agree(r)
     experiment = experiment_on(service, service.project(), rows(150))
     body = {"metrics": [{"kind": "answer_relevance"}]}
     run = service.ok("POST", f"{experiment}/evaluate-pack", body)
@@ -138,7 +140,7 @@ def test_a_cancelled_run_is_inconclusive_and_can_be_continued(service):
     assert (ended["stop_reason"], ended["gate"]["verdict"]) == ("cancelled", "inconclusive")
     assert ended["done"] > 0  # What the scorers held when the request came.
     assert eventually(lambda: service.ok("GET", experiment)["status"] == "failed")
-    service.judge.latency = 0
+    released.set()
     again = finished(service, service.ok("POST", f"/runs/{run['id']}/retry"))
     assert (again["status"], again["metrics"]["answer_relevance"]["scored"]) == ("PASSED", 150)
 
@@ -170,12 +172,7 @@ def test_deleting_removes_the_data(served, tmp_path, what):
     run = scored(served, experiment, metrics=[regex, {"kind": "answer_relevance"}], name="main")
 
     def remains():
-        blobs = [  # Unlike rglob, walk bears a folder that goes meanwhile.
-            Path(folder, name)
-            for folder, _, names in os.walk(tmp_path / "server/blobs")
-            for name in names
-            if name.endswith("~blob")
-        ]
+        blobs = [path for path in files_in(tmp_path / "server/blobs") if path.match("*~blob")]
         held = [path for path in blobs if "prompts" not in path.parts]
         query = "SELECT DISTINCT partition FROM rows WHERE partition LIKE ?"
         pattern = f"%{project.rpartition('/')[2] if what == 'project' else run['id']}%"
@@ -189,7 +186,7 @@ def test_deleting_removes_the_data(served, tmp_path, what):
         served.ok("DELETE", path, cascade=True)
     else:
         served.ok("DELETE", project)
-    eventually(lambda: not remains(), 20)
+    eventually(lambda: not remains())
     assert served.call("GET", f"/runs/{run['id']}").status_code == 404
 
 

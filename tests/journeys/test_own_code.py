@@ -13,6 +13,7 @@ import opengrade
 from opengrade.evaluation import Check, View, outcomes, register_evaluator
 from opengrade.evaluators import registry, user_loop
 from tests.support.releases import rows
+from tests.support.waiting import files_in
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def register(monkeypatch):
 @pytest.fixture
 def block(monkeypatch):
     """A function that blocks until the test ends."""
-    monkeypatch.setattr(user_loop, "EVALUATOR_SECONDS", 0.3)
+    monkeypatch.setattr(user_loop, "EVALUATOR_SECONDS", 1.5)
     monkeypatch.setattr(user_loop, "BLOCKED_SECONDS", 0.1)
     ended = threading.Event()
     yield ended.wait
@@ -187,7 +188,7 @@ def test_secrets_in_exceptions_are_masked(monkeypatch, cli, home, tmp_path):
     shown = cli("show", result.id).out
     cli("export", result.id, "-o", tmp_path / "run.jsonl.gz")
     assert shown.count("denied for *** and ***") >= 2
-    stored = [each.read_bytes() for each in home.rglob("*") if each.is_file()]
+    stored = list(files_in(home).values())
     stored.append(gzip.decompress((tmp_path / "run.jsonl.gz").read_bytes()))
     assert not any(b"canary" in each for each in [shown.encode(), *stored])
 

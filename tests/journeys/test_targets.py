@@ -6,6 +6,7 @@ import runpy
 import signal
 import threading
 import time
+import zlib
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -30,9 +31,11 @@ from tests.support.application import StubApplication
 from tests.support.aws import drained, on_moto
 from tests.support.hosts import EXAMPLES, serving
 from tests.support.processes import ended, spawn
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, files_in
 
-SECRET = "canary/Zq8+token"
+# Long enough not to turn up by chance in what is compressed or in base64.
+MIDDLE = "Zq8kV3mXw7"
+SECRET = f"canary/{MIDDLE}+token"
 EVENTS = {"Content-Type": "text/event-stream"}
 RAG = EXAMPLES / "rag_service"
 
@@ -300,7 +303,12 @@ def test_a_killed_command_repeats_only_calls_in_flight(
 def test_scorers_keep_within_the_concurrency_and_repeat_nothing_at_their_limit(app, monkeypatch):
     monkeypatch.setattr(ThreadLauncher, "start", lambda *_: None)
     monkeypatch.setattr(score, "POLL_SECONDS", 0.01)
-    app.respond = lambda _: time.sleep(0.02) or "shop"
+
+    def once_many_wait(_):
+        eventually(lambda: app.most_in_flight > 11, 30)
+        return time.sleep(0.02) or "shop"
+
+    app.respond = once_many_wait
     opengrade.create_target("staging", {"url": app.url, "concurrency": 33})
     project = connect()
     request = PackRequest(metrics=[{"kind": "contains"}], target="staging")
@@ -361,9 +369,9 @@ def test_no_secret_is_kept_or_shown(app, server, cli, write, tmp_path, monkeypat
     said += [cli("results", "latest"), cli("export", "latest", "-o", tmp_path / "run.jsonl")]
     assert {each["Authorization"] for each in app.headers} == {f"Bearer {SECRET}"}
     assert "shop ***" in (tmp_path / "run.jsonl").read_text()
-    kept = [each.read_bytes() for each in tmp_path.rglob("*") if each.is_file()]
+    kept = list(files_in(tmp_path).values())
     kept += [(each.out + each.err + caplog.text).encode() for each in said]
-    assert not any(b"canary" in each or b"Zq8" in each for each in kept)
+    assert not any(b"canary" in each or MIDDLE.encode() in each for each in kept)
 
 
 def test_a_stored_target_keeps_to_the_operators_rules(app, server, monkeypatch):
@@ -478,6 +486,7 @@ def test_the_example_service_from_the_cli_a_schedule_and_an_upload(
         cli("schedules", "create", when, "--dataset", dataset, "--target", "shop", *metrics).code
         == 0
     )
+    example["Server"].allow_reuse_port = True
     with example["Server"](("127.0.0.1", rag_port), example["Handler"]) as service:
         threading.Thread(target=service.serve_forever, args=(0.01,), daemon=True).start()
         assert cli("run", dataset, "--target", target, *metrics).code == 0
@@ -492,7 +501,7 @@ def test_the_example_service_from_the_cli_a_schedule_and_an_upload(
     )
     assert on_stack(2).gate.verdict == "inconclusive"
     stored = stack.deployment.client("dynamodb").scan(TableName=stack.deployment.ref("Table"))
-    assert "Zq8" not in str(stored)
+    assert MIDDLE not in str([zlib.decompress(row["body"]["B"]) for row in stored["Items"]])
 
 
 @on_moto

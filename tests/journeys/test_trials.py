@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opengrade
@@ -145,7 +145,7 @@ def test_hiding_trials_or_turns_never_earns_a_pass(rows, copies, bound):
         assert {true.verdict, found.verdict} != {"fail", "pass"}
 
 
-@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15)
 @given(
     bad=st.sets(st.tuples(st.integers(0, 11), st.integers(0, 1)), min_size=1, max_size=8),
     cut=st.sampled_from([{}, {"limit": 5}, {"where": {"id": ["q0", "q1", "q2", "q3"]}}]),

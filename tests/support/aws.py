@@ -16,13 +16,17 @@ on_moto = pytest.mark.xdist_group("moto")
 
 JUDGE_KEY = "sk-kept-in-secrets-manager"
 MAX_CALLS = 24
+# An entry for each invocation of a function that has not returned.
+_running = []
 
 
 @pytest.fixture(scope="session")
 def rag_port():
-    """A free port, which the stack's targets may call."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
+    """A port that the stack's targets may call. It is held, for a server that reuses ports."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +34,14 @@ def deployed(rag_port):
     from moto.stepfunctions.parser.asl.component.common.retry import retrier_decl
 
     from opengrade.sandbox.harness import running_stack
+    from opengrade.sandbox.lambdas import Function
+
+    def counted(function, event, invoke=Function.invoke):
+        _running.append(function)
+        try:
+            return invoke(function, event)
+        finally:
+            _running.remove(function)
 
     with StubJudge() as judge:
         parameters = {
@@ -39,6 +51,7 @@ def deployed(rag_port):
             "TargetHosts": f"127.0.0.1:{rag_port}",
         }
         with (
+            patch.object(Function, "invoke", counted),
             running_stack(parameters, JUDGE_KEY) as stack,
             patch.object(retrier_decl, "time", SimpleNamespace(sleep=lambda _: None)),
         ):
@@ -51,6 +64,7 @@ def stack(deployed):
     stack, _ = deployed
     stack.permissions.denied.clear()
     yield stack
+    eventually(lambda: not _running)  # A run shows as finished before its last function returns.
     assert stack.permissions.denied == []
 
 
@@ -69,7 +83,7 @@ def stack_project(stack):
 
 
 def drained(stack):
-    """Wait until every message of the jobs queue has been handled."""
+    """Wait until every message of the jobs queue has been handled, and no function runs."""
     counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
 
     def empty():
@@ -78,7 +92,8 @@ def drained(stack):
         )
         return set(found["Attributes"].values()) == {"0"}
 
-    eventually(empty)
+    # The counts are taken one after the other, so a job that submits another can slip past once.
+    eventually(lambda: empty() and not _running and empty())
 
 
 class Mailbox:

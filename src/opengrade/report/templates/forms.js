@@ -124,6 +124,7 @@ addEventListener("submit", (event) => {
   else sentAt = event.timeStamp;
 });
 // After Back, a browser restores the choice that led away, which this page does not apply.
-addEventListener("pageshow", () => {
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted && performance.getEntriesByType("navigation")[0].type !== "back_forward") return;
   setTimeout(() => document.querySelectorAll("form[data-submit]").forEach((form) => form.reset()));
 });

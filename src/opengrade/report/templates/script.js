@@ -56,8 +56,9 @@ async function unpack(id) {
 // The report: rows and items were rendered, and escaped, when the file was written.
 async function browse() {
   const PAGE = 50;
-  const { metrics, keys, chunk, rows } = await unpack("index");
   const form = byId("filters");
+  form.addEventListener("submit", (event) => event.preventDefault());
+  const { metrics, keys, chunk, rows } = await unpack("index");
   const dialog = byId("opened");
   let matching = [];
 
@@ -129,7 +130,6 @@ async function browse() {
     filter();
     remember();
   });
-  form.addEventListener("submit", (event) => event.preventDefault());
   byId("more").addEventListener("click", showMore);
   dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
   dialog.addEventListener("close", () => location.hash.includes("&item=") && !dialog.open && remember());
