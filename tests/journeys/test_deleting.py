@@ -6,7 +6,7 @@ from contextlib import closing
 
 import opengrade
 from opengrade.core.records import Records
-from tests.support.releases import rows
+from tests.support.releases import by_overlap, rows
 from tests.support.waiting import eventually
 
 
@@ -51,6 +51,19 @@ def test_deleting_a_run_leaves_nothing_that_only_it_used(cli, home):
     cli("delete", second.id)
     assert (stored(), opengrade.list_datasets()) == (b"", [])
     assert opengrade.evaluate(rows(2), metrics=["contains"])
+
+
+def test_deleting_a_judged_run_names_what_remains_and_what_clears_it(judge, cli, write, home):
+    def quoting():
+        with closing(sqlite3.connect(home / "opengrade.db")) as db:
+            return sum(b"at nine" in body for (body,) in db.execute("SELECT body FROM rows"))
+
+    judge.respond = by_overlap
+    cli("run", write("d.jsonl", rows(1)), "--metric", "correctness")
+    told = cli("delete", "latest").out
+    assert quoting()
+    cli(*told.split("`")[1].split()[1:])
+    assert not quoting()
 
 
 def test_a_cascade_reads_each_run_once(monkeypatch):

@@ -63,6 +63,45 @@ def test_only_a_writer_who_gates_changes_what_a_name_means(served):
     assert served.ok("GET", path)["regression"]["reason"] == "did not pass max_drop"
 
 
+@pytest.mark.parametrize("given_to", ["gate", "run"])
+def test_a_regression_stays_red_for_a_token_that_only_reads(
+    served, cli, run, policy, write, monkeypatch, given_to
+):
+    project, named = served.project(), ("--baseline", "x")
+    writer, reader = served.token(project, "read", "write"), served.token(project, "read")
+    monkeypatch.setenv("OPENGRADE_URL", served.url)
+    lax = "--policy", write("lax.yaml", "exact_match: {max_drop: 1}")
+
+    def build(data):
+        monkeypatch.setenv("OPENGRADE_TOKEN", writer)
+        run(data, *(named + lax) * (given_to == "run"))
+        monkeypatch.setenv("OPENGRADE_TOKEN", reader)
+        return cli("gate", "latest", *policy, *named * (given_to == "gate"))
+
+    monkeypatch.setenv("OPENGRADE_TOKEN", writer)
+    good = run(GOOD, "--json").json["id"]
+    assert [build(data).code for data in (BAD, BAD)] == [1, 1]
+    again = build(BAD)
+    assert (again.code, good in again.out, "baseline set x" in again.out) == (1, True, True)
+    assert good not in cli("gate", "latest", *lax, "--baseline", "x").out  # It binds no other rule.
+    monkeypatch.setenv("OPENGRADE_TOKEN", writer)
+    cli("baseline", "set", "x", "latest")
+    assert [build(data).code for data in (BAD, GOOD, GOOD, BAD)] == [0, 0, 0, 1]
+
+
+def test_a_build_that_was_cancelled_before_its_gate_is_no_baseline(cli, run, policy):
+    def build(data):
+        run(data)
+        return cli("gate", "latest", *policy, "--baseline", "x")
+
+    run(GOOD)
+    assert build(GOOD).code == 0
+    run(BAD)
+    first = build(BAD)
+    assert (first.code, "has not been gated" in first.out) == (1, True)
+    assert [build(BAD).code, build(GOOD).code] == [1, 0]
+
+
 def test_an_unusable_name_is_refused_before_the_task_is_called():
     evaluate(BAD, name="pr", baseline=evaluate(GOOD), policy=NO_DROP)
     calls = []

@@ -96,7 +96,7 @@ def test_a_missing_trial_is_unknown():
     fewer = {"baseline": run(tried([1, 1], [1, 1])), "policy": DROP}
     assert run(tried([1], [1]), **fewer).gate.verdict == "inconclusive"
     assert run(tried([1], [1]), **fewer, allow_mismatch="dataset")
-    assert run(items([1, 1]), lambda _: "yes", **fewer)
+    assert run(items([1, 1]), lambda _: "yes", trials=1, **fewer)
 
 
 def test_min_pass_all_holds_for_each_group_and_needs_trials():

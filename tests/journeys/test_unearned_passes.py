@@ -126,6 +126,70 @@ def test_a_file_cut_short_neither_passes_nor_becomes_the_baseline(run, policy):
         assert (ran.code, "its baseline 100" in ran.out) == (2, True)
 
 
+@pytest.mark.parametrize("policy", [None, "exact_match: {min: 0.9}"])
+@pytest.mark.parametrize("ids", [True, False])
+def test_a_few_references_may_be_fixed_but_not_all_overwritten(cli, run, policy, ids):
+    def main(edited, *more):
+        data = [row | {"expected_output": "no"} for row in items([0] * edited)]
+        data += items([1] * 20)[edited:]
+        data = [{k: v for k, v in row.items() if ids or k != "id"} for row in data]
+        return run(data, *EXACT, "--name", "main", *more, policy=policy)
+
+    main(0)
+    for _ in range(2):
+        ran = main(20, "--baseline", "main")
+        assert (ran.code, "20 of the baseline's 20 items" in ran.out) == (2, True)
+    assert main(2, "--baseline", "main").code == 0
+    assert main(20, "--baseline", "main", "--allow-mismatch", "dataset").code == 0
+    assert main(20, "--baseline", "main").code == 0
+
+
+@pytest.mark.parametrize(
+    "policy", [None, "exact_match: {min: 0.9}", "exact_match: {min_pass_all: {k: 2, min: 0.9}}"]
+)
+def test_leaving_out_a_trial_of_every_item_shrinks_the_run(cli, run, policy):
+    data = [row | {"trial": n} for n, ok in enumerate([1, 1, 0]) for row in items([ok] * 2)]
+    assert run(data, *EXACT, "--name", "main", policy=policy).code == 1
+    ran = run(data[:4], *EXACT, "--baseline", "main", policy=policy)
+    assert (ran.code, "lacks 1 of the baseline's trials" in ran.out) == (2, True)
+    assert cli("gate", "latest", "--allow-mismatch", "dataset").code == 0
+
+
+@pytest.mark.parametrize(
+    ("config", "code"),
+    [
+        ("{only: [issue_money_back]}", 2),
+        ("{only: [search, issue_money_back]}", 2),
+        ("{only: [search, refund]}", 1),
+        ("{only: [search]}", 0),
+        ("{only: [search, delete_account], ignore: [refund]}", 0),
+    ],
+)
+def test_a_name_in_only_that_no_item_has_checks_nothing(run, write, monkeypatch, config, code):
+    monkeypatch.setenv("CONTENT_CAPTURE_ENABLED", "false")
+    data = [
+        {"input": "Find it", "expected_tools": ["search"], "tool_calls": [{"name": "search"}]},
+        {"input": "Pay me", "expected_tools": ["refund"], "tool_calls": []},
+    ]
+    metrics = write("m.yaml", f"metrics: [{{kind: tool_correctness, config: {config}}}]")
+    for policy in (None, "tool_correctness: {min: 0.9}"):
+        ran = run([row | {"answer": "Done."} for row in data], "--metrics", metrics, policy=policy)
+        assert (ran.code, "calls 'issue_money_back'" in ran.out) == (code, code == 2)
+
+
+def test_trials_and_turns_are_not_given_up_by_forgetting_an_option():
+    turns = [{"id": "a", "input": ["Hello", "Well?"], "expected_output": "yes"}]
+
+    def evaluate(**more):
+        return opengrade.evaluate(turns, lambda _: "yes", ["exact_match"], progress=False, **more)
+
+    before = evaluate(trials=2, each_turn=True)
+    (trials,) = evaluate(baseline=before, each_turn=True).gate.reasons
+    (each_turn,) = evaluate(baseline=before, trials=2).gate.reasons
+    assert ("run with --trials" in trials, "run with --each-turn" in each_turn) == (True, True)
+    assert evaluate(baseline=before, trials=1, each_turn=True)
+
+
 def test_accepting_skips_does_not_switch_the_gate_off(run):
     data = [row | {"latency_ms": 5} for row in items([0] * 5)]
     assert run(data, *EXACT, "--metric", "latency", policy="latency: {min_scored: 0.9}").code == 1

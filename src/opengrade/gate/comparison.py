@@ -157,6 +157,8 @@ class Comparison(Record):
     paired: int
     only_in_candidate: int
     only_in_baseline: int
+    edited: int = Field(default=0, description="Of `paired`, those with another question or gold.")
+    missing_trials: int = Field(default=0, description="Of each item, unless fewer were asked for.")
     metrics: dict[str, Difference]
     lost_metrics: list[str] = Field(default=[], description="Scored by the baseline, and now gone.")
     baseline_labelled: int = Field(default=0, description="Its results that people set.")

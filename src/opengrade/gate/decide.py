@@ -78,6 +78,10 @@ def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
             step = "`opengrade inspect` shows what each metric lacks"
             findings.append(unsure(None, "run", "nothing was scored, as no metric applies", step))
     findings += [each for each in _by_policy(scores, policy, analysis) if each not in findings]
+    for name in gated:
+        if tools := ", ".join(map(repr, metrics[name].doubtful_tools)):
+            step = "correct `only` or, if it is right, name every other tool in `ignore`"
+            findings.append(unsure(name, "only", f"no item expects or calls {tools}", step))
     if comparison:
         findings += shrinkage(comparison, metrics, gated, terms)
     if scores.stop_reason:

@@ -138,11 +138,21 @@ def shrinkage(
 
     before = comparison.paired + comparison.only_in_baseline
     now = comparison.paired + comparison.only_in_candidate
+    kept = comparison.paired - comparison.edited
+    allowed = all(bounds.allows("dataset") for bounds in gated.values())
     if cut := now < MOST * before - TOLERANCE:
-        allowed = all(bounds.allows("dataset") for bounds in gated.values())
         yield finding(
             None, f"the run has {now} items, and its baseline {before}", allowed, _RESTORE
         )
+    elif kept < MOST * before - TOLERANCE and not allowed:
+        cause = f"{before - kept} of the baseline's {before} items were dropped or edited"
+        yield unsure(None, SHRUNKEN, cause, _RESTORE)
+    if comparison.missing_trials:
+        cause = f"each item lacks {comparison.missing_trials} of the baseline's trials"
+        yield finding(None, cause, allowed, f"run with --trials or, for a file, {_RESTORE}")
+    if any((m.field, m.candidate) == ("each_turn", "False") for m in comparison.mismatches):
+        either = all(bounds.allow_mismatch for bounds in gated.values())
+        yield finding(None, "only the baseline scored every turn", either, "run with --each-turn")
     if comparison.lost_metrics and not terms.bounds_scores:
         cause = f"the run lacks {', '.join(comparison.lost_metrics)}, which its baseline scored"
         yield finding(None, cause, terms.default_bounds.allows("dataset"), _RESTORE)

@@ -35,7 +35,7 @@ MAX_GROUPS = 100
 MAX_GROUP_CELLS = 2000
 MAX_FLIPS = 1000
 # Raised whenever the same runs would give another analysis, so that a kept one is made again.
-METHOD = 4
+METHOD = 5
 
 
 _decode_row = msgspec.json.Decoder(ScoredRow).decode
@@ -145,6 +145,9 @@ class _Pass:
             run.dataset_sha256 and run.dataset_sha256 == baseline.dataset_sha256
         )
         self._edited = self._paired = self._added = self._dropped = 0
+        # Whoever states the number of trials chose it before seeing any of them.
+        due = baseline.trials if baseline and not (run.options.asks and run.options.trials) else 1
+        self._missing_trials = max(due - run.trials, 0)
 
     def analysis(self) -> Analysis:
         run, baseline = self._run, self._baseline
@@ -254,9 +257,7 @@ class _Pass:
         olds = _asked(old)
         changed = bool(old) and any(all(edited(was, now) for was in olds) for now in _asked(new))
         self._count(bool(old), bool(new), changed)
-        # A run that asks the application chose its trials before it saw any of them.
-        run, trials = self._run, self._baseline.trials if self._baseline else 1
-        missing = 0.0 if run.options.asks else max(1 - run.trials / trials, 0.0)
+        missing = self._missing_trials / (self._missing_trials + self._run.trials)
         for number, (there, here) in enumerate(self._columns):
             theirs, ours = before[there] if old else [], after[here] if new else []
             was, now = average(theirs), average(ours, theirs, missing)
@@ -310,6 +311,8 @@ class _Pass:
             paired=self._paired,
             only_in_candidate=self._added,
             only_in_baseline=self._dropped,
+            edited=self._edited,
+            missing_trials=self._missing_trials,
             metrics=dict(zip(self._shared, map(Pairs.difference, self._whole.pairs), strict=True)),
             lost_metrics=[
                 name

@@ -1,5 +1,6 @@
 """A run that a person has accepted as the baseline of a name."""
 
+from itertools import islice
 from typing import NamedTuple
 
 from pydantic import Field
@@ -7,12 +8,14 @@ from pydantic import Field
 from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError, NotFoundError
 from opengrade.core.identity import Name, Record, Request, new_id
-from opengrade.core.records import Page
+from opengrade.core.lines import read_blob
+from opengrade.core.records import Page, if_kept
 from opengrade.core.workspace import Workspace
 from opengrade.gate.decide import decide
 from opengrade.gate.drops import DROP, regression
+from opengrade.gate.policy import Terms
 from opengrade.runs.analyze import analyze, baseline_of
-from opengrade.runs.control import get_run, runs_called
+from opengrade.runs.control import LATEST, get_run, runs_called
 from opengrade.runs.labels import Labels
 from opengrade.runs.relabelling import relabelled
 from opengrade.runs.run import (
@@ -29,6 +32,8 @@ from opengrade.runs.run import (
 
 # The code of the warning that says why a name is not its newest run.
 NOT_NEWEST = "baseline_not_newest"
+# A name whose runs have had no later gate for this many in a row is no longer gated that way.
+UNGATED_RUNS = 20
 
 
 class NewBaseline(Request):
@@ -96,7 +101,7 @@ def record_regression(project: Workspace, gated: Run) -> None:
             stored.regression = Regression(reason=reason, generation=gated.generation)
         elif has_drop and stored.regression and stored.regression.generation < gated.generation:
             stored.regression = None
-        if any(each.judge for each in gated.evaluators) and (reason or not stored.regression):
+        if reason or not stored.regression:
             stored.later_gate = LaterGate(
                 options=gated.options, labels_id=gated.labels_id, generation=gated.generation
             )
@@ -104,12 +109,39 @@ def record_regression(project: Workspace, gated: Run) -> None:
     RUNS.of(project).update(gated.id, record)
 
 
-def choose_baseline(project: Workspace, reference: str, candidate_id: str | None = None) -> Chosen:
-    """An id is taken at its word. A name, or `latest`, never moves on to a regression."""
+def fell_from_blob(project: Workspace, run: Run) -> str:
+    """It names the baseline that a reader's gate saw the run fall from, and holds no verdict."""
+    return f"{project.root}/runs/{run.id}/analyses/fell-from"
+
+
+def before_its_fall(project: Workspace, chosen: Chosen, terms: Terms) -> Chosen:
+    """Steps back from a run that a reader's gate saw fall, if it falls under these terms too."""
+    run = chosen.run
+    body = if_kept(read_blob, project.blobs, fell_from_blob(project, run))
+    if not body or any(pin.run_id == run.id for pin in BASELINES.of(project).all()):
+        return chosen
+    held = {key: getattr(terms, key) for key in Terms.model_fields} | {"baseline": body.decode()}
+    held["policy"] = {name: rule for name, rule in terms.rules().items() if name in run.names}
+    options = run.options.model_copy(update=held)
+    why = _regression_now(project, run, options, Labels(project, run), None)
+    if not why:
+        return chosen
+    earlier, name = get_run(project, body.decode()), run.options.name or LATEST
+    accept = f"to accept it: opengrade baseline set {name} {run.id}"
+    return Chosen(earlier, f"The baseline is run {earlier.id}, as run {run.id} {why}; {accept}")
+
+
+def choose_baseline(
+    project: Workspace, reference: str, candidate_id: str | None = None, *, gated: bool = False
+) -> Chosen:
+    """An id is taken at its word. A name, or `latest`, never moves on to a regression.
+
+    With `gated`, it does not move on to a run that missed the later gate that those before it had.
+    """
     newest = get_run(project, reference)
     found = Chosen(newest)
     if newest.id != reference:
-        found = _by_name(project, reference, candidate_id) or found
+        found = _by_name(project, reference, candidate_id, gated) or found
     if not found.run.finished:
         raise ConflictError(f"the baseline, run {found.run.id}, has not finished")
     if not found.run.metrics:
@@ -117,7 +149,7 @@ def choose_baseline(project: Workspace, reference: str, candidate_id: str | None
     return found
 
 
-def _by_name(project: Workspace, name: str, candidate_id: str | None) -> Chosen | None:
+def _by_name(project: Workspace, name: str, candidate_id: str | None, gated: bool) -> Chosen | None:
     pin = BASELINES.of(project).find(digest(name))
     pinned = stored_run(project, pin.run_id) if pin else None
     if pin and pin.hold:
@@ -129,19 +161,26 @@ def _by_name(project: Workspace, name: str, candidate_id: str | None) -> Chosen 
         return Chosen(pinned, f"The baseline {name} is held at run {pinned.id}.")
     chosen = pinned if pinned and pinned.id != candidate_id else None
     since = pin.since if pin and chosen else ""
+    recent = islice(runs_called(project, name), UNGATED_RUNS * gated)
+    last_held = next((run.later_gate.options.baseline for run in recent if run.later_gate), None)
+
+    def objection(run: Run) -> str | None:
+        missed = last_held and run.id > last_held and not (run.later_gate or run.options.baseline)
+        return unfit(project, run) or ("has not been gated" if missed else None)
+
     first, passed = None, 0
     for run in runs_called(project, name):
         if run.id < since:
             break
         if run.id == candidate_id or not run.finished:
             continue
-        if unfit(project, run) is None:
+        if objection(run) is None:
             chosen = run
             break
         first, passed = first or run, passed + 1
     if first is None:
         return Chosen(chosen) if chosen else None
-    why = f"{first.id} {unfit(project, first)}"
+    why = f"{first.id} {objection(first)}"
     if not first.stop_reason:
         why += f"; to accept it: opengrade baseline set {name} {first.id}"
     if chosen is None:

@@ -13,7 +13,15 @@ from opengrade.gate.warnings import RunWarning
 from opengrade.projects.tasks import Task, submit_task
 from opengrade.runs.analyze import analyze, baseline_of, kept
 from opengrade.runs.audits import add_corrected_rates
-from opengrade.runs.baselines import NOT_NEWEST, choose_baseline, record_regression
+from opengrade.runs.baselines import (
+    NOT_NEWEST,
+    Chosen,
+    before_its_fall,
+    choose_baseline,
+    fell_from_blob,
+    record_regression,
+)
+from opengrade.runs.control import LATEST
 from opengrade.runs.labelling import finished_run
 from opengrade.runs.labels import Labels
 from opengrade.runs.relabelling import kept_relabelled, relabelled
@@ -24,7 +32,7 @@ INLINE_ITEMS = 50_000
 INLINE_SHARDS = 250
 _RELABELLED = "labels_changed"
 _NOT_RECORDED = (
-    "This token only reads, so the run can still become the next baseline. "
+    "This token only reads, so `run` can still take this run as its baseline. "
     "Gate with a write token, or give the policy and baseline to `run`."
 )
 
@@ -45,6 +53,16 @@ class ReviewRequest(Terms):
     def decides(self) -> bool:
         terms = self.policy or self.min_scored is not None or self.allow_mismatch
         return bool(self.decide_again or self.baseline or terms)
+
+    @property
+    def gates(self) -> bool:
+        return bool(self.policy or self.decide_again)
+
+    def follows_name(self, run: Run, baseline: Run) -> bool:
+        """Tells whether this is a gate against a baseline that a name chose."""
+        if self.baseline:
+            return self.gates and self.baseline != baseline.id
+        return self.gates and baseline.options.name == run.options.name is not None
 
 
 class RunReport(Analysis):
@@ -115,12 +133,18 @@ def _with_request(
         options.min_scored = request.min_scored
     if request.policy and run.metrics:
         check_names(request.policy, run.names)
-    if request.baseline is None:
-        return run, baseline_of(project, run), None
-    baseline, note = choose_baseline(project, request.baseline, run.id)
-    run.warnings = [each for each in run.warnings if each.code != NOT_NEWEST]
-    if baseline.created_at == run.created_at and "file" in (run.trigger, baseline.trigger):
-        baseline = run  # Its own export has another id, and would always let it pass.
+    if request.baseline:
+        own = request.gates and request.baseline in (options.name, LATEST)
+        baseline, note = choose_baseline(project, request.baseline, run.id, gated=own)
+        run.warnings = [each for each in run.warnings if each.code != NOT_NEWEST]
+        if baseline.created_at == run.created_at and "file" in (run.trigger, baseline.trigger):
+            baseline = run  # Its own export has another id, and would always let it pass.
+    elif stored := baseline_of(project, run):
+        baseline, note = stored, None
+    else:
+        return run, None, None
+    if baseline.id != run.id and request.follows_name(run, baseline):
+        baseline, note = before_its_fall(project, Chosen(baseline, note), options)
     options.baseline = baseline.id
     return run, baseline, note
 
@@ -165,10 +189,11 @@ def _report(
             run.warnings.append(RunWarning(code=_RELABELLED, message=message))
     add_corrected_rates(project, run, labels)
     run.comparison = comparison.brief() if comparison else None
-    is_gate = request.policy or request.decide_again
-    if is_gate and baseline and baseline.id != run.id and run.trigger != "file":
+    if request.gates and baseline and baseline.id != run.id and run.trigger != "file":
         if project.may_write:
             record_regression(project, run)
         elif comparison and run.gate and regression(run.gate, comparison):
             comparison.notes.append(_NOT_RECORDED)
+            if request.follows_name(run, baseline):
+                project.blobs.put(fell_from_blob(project, run), [baseline.id.encode()])
     return RunReport(run=run, baseline=baseline, comparison=comparison, groupings=groupings)

@@ -109,8 +109,9 @@ class NumericMatch(Check[Figures]):
             return skip("the reference is not one number", reason=SkipReason.NOT_APPLICABLE)
         said = self._read(case.answer)
         if self.pick == "all":
-            asked = set(self._read(case.question))
-            said = [each for each in said if each not in asked] or said
+            asked = self._read(case.question)
+            restated = said[:-1] == asked  # As in "5 x 1 = 5".
+            said = said[-1:] if restated else [each for each in said if each not in asked] or said
         else:
             said = said[:1] if self.pick == "first" else said[-1:]
         if not said:

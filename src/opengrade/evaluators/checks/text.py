@@ -45,6 +45,15 @@ _NUMBER = re.compile(
 )
 _DIGIT = re.compile(r"\d")
 _DECIMALS = re.compile(r"(\d*|[\d,]*(?=\.))([.,])(\d+)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_MONEY = r"[$€£¥₹]|(?<![a-z])(?:usd|eur|gbp|chf)"
+# A currency or a unit tells an amount, such as $3.10, from a version or a section.
+_AMOUNT = re.compile(
+    rf"(?:{_MONEY}) ?[\d.,]*\d(?![.,]?\d)|(?<![\w.,])\d[\d.,]*+\s?"
+    rf"(?:%|(?:{_MONEY}|percent|dollars?|euros?|pounds?|k[gm]|cm|m[gm]?)(?!\w))",
+    re.IGNORECASE,
+)
+_LAST_ZERO = re.compile(r"(?<=[.,][1-9])0(?!\d)")
 
 
 def _fenced(number: re.Match[str]) -> str:
@@ -54,17 +63,26 @@ def _fenced(number: re.Match[str]) -> str:
     if number[0].isdecimal():
         return f"\x02{number[0]}\x03"
     digits = "".join(number["digits"].split())
-    parts = _DECIMALS.fullmatch(digits)
-    if parts and len(parts[3]) != 3:  # Three digits may be thousands.
-        digits = f"{parts[1] or 0}{parts[2]}{parts[3].rstrip('0')}".rstrip(".,")
+    if _THOUSANDS.fullmatch(digits):
+        digits = digits.replace(",", "")
+    if parts := _DECIMALS.fullmatch(digits):
+        whole = len(parts[3]) != 3 and not parts[3].strip("0")  # Three digits may be thousands.
+        digits = (parts[1] or "0") + ("" if whole else parts[2] + parts[3])
     return f"{number['currency']}\x02{'-' * bool(number['minus'])}{digits}\x03"
 
 
 def _holds(text: str, wanted: str) -> bool:
-    """Numbers match whole and by value, so neither 17 nor -7 holds 7, and 7.00 does."""
+    """Numbers match whole, so neither 17 nor -7 holds 7. Only an amount's 3.10 is 3.1."""
     if wanted == text or not _DIGIT.search(wanted):
         return wanted in text
-    return _NUMBER.sub(_fenced, wanted) in _NUMBER.sub(_fenced, text)
+    return any(
+        _NUMBER.sub(_fenced, spelt(wanted)) in _NUMBER.sub(_fenced, spelt(text))
+        for spelt in (str, _by_value)
+    )
+
+
+def _by_value(text: str) -> str:
+    return _AMOUNT.sub(lambda amount: _LAST_ZERO.sub("", amount[0]), text)
 
 
 class ExactMatch(Check[Values]):
@@ -97,7 +115,9 @@ class ExactMatch(Check[Values]):
 class Contains(Check[Answer]):
     """Whether the answer contains the reference or, if it is set, `value`.
 
-    A number matches whole and by value: "17" and "-7" do not contain "7", and "7.00" does.
+    A number matches whole: "17" and "-7" do not contain "7", and "7.00" does, as "1,000" does
+    "1000". "3.10" contains "3.1" only beside a currency, `%` or a unit such as `kg`, since it may
+    be a version. To compare any number by value, use `numeric_match`.
     """
 
     kind = "contains"

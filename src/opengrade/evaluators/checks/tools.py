@@ -46,7 +46,8 @@ class ToolCorrectness(Check[Expected]):
 
     def score(self, case: Expected) -> EvaluationResult:
         made = list(map(call_of, case.tool_calls))
-        self._check_spelling({call["name"] for call in (*case.expected_tools, *made)})
+        names = {call["name"] for call in (*case.expected_tools, *made)}
+        self._check_spelling(names)
         wanted = {n: call for n, call in enumerate(case.expected_tools) if self._counts(call)}
         counted = {n: call for n, call in enumerate(made) if self._counts(call)}
         done = {n: call for n, call in counted.items() if call.get("status") != "error"}
@@ -73,7 +74,10 @@ class ToolCorrectness(Check[Expected]):
 
         # Places in `expected_tools` and `tool_calls`, from 0.
         pairs = sorted([w, d] for d, w in met.items())
-        places = {"matched": pairs, "missing": missing, "unexpected": unexpected}
+        places: dict[str, Any] = {"matched": pairs, "missing": missing, "unexpected": unexpected}
+        if self.only:
+            places["only_absent"] = [name for name in self.only if name not in names]
+            places["unlisted_tools"] = len(names.difference(self.only, self.ignore))
         if not faults:
             summary = f"{len(met)} of {len(wanted)} expected calls made, and no others"
             return pass_(

@@ -135,3 +135,15 @@ def test_token_f1_drops_the_marks_of_other_languages():
 def test_numeric_match(said, gold, config, label):
     item = answer(said, gold) | {"input": "What was it in 2024?"}
     assert result("numeric_match", config, item).label == label
+
+
+@pytest.mark.parametrize(
+    ("said", "label"),
+    [
+        *((each, "PASS") for each in ("5", "5 x 1 = 5", "5 times 1 is 5.")),
+        *((each, "FAIL") for each in ("5 x 1 = 7", "5 x 1 = 1", "5 x 1?", "1", "5 x 1 is 1 or 5")),
+    ],
+)
+def test_the_right_number_may_be_one_of_the_questions(said, label):
+    item = answer(said, "5") | {"input": "What is 5 x 1?"}
+    assert result("numeric_match", {}, item).label == label
