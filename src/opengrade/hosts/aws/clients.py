@@ -1,11 +1,12 @@
 """boto3 clients, configured alike."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import boto3
+from aws_lambda_powertools.utilities.parameters import GetParameterError, SecretsProvider
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -62,17 +63,12 @@ def calling(service: str) -> Iterator[None]:
 class Secret:
     """Call it for the value, which is read again once it is `max_age` seconds old."""
 
-    def __init__(self, client: "SecretsManagerClient", arn: str, max_age: float) -> None:
-        self._client = client
-        self._arn = arn
-        self._max_age = max_age
-        self._value = ""
-        self._stale_at = float("-inf")
+    def __init__(self, client: "SecretsManagerClient", arn: str, max_age: int) -> None:
+        self._read = partial(SecretsProvider(boto3_client=client).get, arn, max_age=max_age)
 
     @calling("Secrets Manager")
     def __call__(self) -> str:
-        # Wall time, since the monotonic clock need not advance while Lambda has us frozen.
-        if time.time() >= self._stale_at:
-            self._value = self._client.get_secret_value(SecretId=self._arn)["SecretString"].strip()
-            self._stale_at = time.time() + self._max_age
-        return self._value
+        try:
+            return str(self._read()).strip()
+        except GetParameterError as error:  # It quotes AWS's message, which `calling` leaves out.
+            raise error.__context__ or error from None

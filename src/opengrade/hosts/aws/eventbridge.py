@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from opengrade.core.cadence import Cadence
 from opengrade.core.encoding import Json, to_json
@@ -38,27 +38,6 @@ _FIELDS = {
     "trigger",
 }
 _FIGURES = {"mean", "pass_rate", "scored", "skipped", "errors"}
-
-
-@dataclass(frozen=True)
-class EventBus:
-    client: "EventBridgeClient"
-    name: str
-
-    @calling("EventBridge")
-    def publish(self, kind: str, detail: Json) -> None:
-        reply = self.client.put_events(
-            Entries=[
-                {
-                    "EventBusName": self.name,
-                    "Source": "opengrade",
-                    "DetailType": kind,
-                    "Detail": to_json(detail).decode(),
-                }
-            ]
-        )
-        if reply["FailedEntryCount"]:  # The call itself succeeds.
-            raise AwsError(f"EventBridge dropped an event: {reply['Entries'][0]['ErrorCode']}")
 
 
 @dataclass(frozen=True)
@@ -102,14 +81,18 @@ class EventBridgeScheduler:
             self.client.delete_schedule(Name=name, GroupName=self.group)
 
 
-def announce(bus: EventBus, table: Table, run: Run) -> None:
+@calling("EventBridge")
+def announce(client: "EventBridgeClient", bus: str, table: Table, run: Run) -> None:
     # A cancelled run is finalized by the API and again when its execution ends. Marking it only
     # after the event has gone spares most repeats, and loses none.
     mark = (f"announced#{run.id}", str(run.generation))
     if table.get(*mark):
         return
     detail = _detail(run)
-    bus.publish("Run Finished", detail)
+    event: Any = {"EventBusName": bus, "Source": "opengrade", "DetailType": "Run Finished"}
+    reply = client.put_events(Entries=[event | {"Detail": to_json(detail).decode()}])
+    if reply["FailedEntryCount"]:  # The call itself succeeds.
+        raise AwsError(f"EventBridge dropped an event: {reply['Entries'][0]['ErrorCode']}")
     table.put(Row(*mark, b"true", expires_at=int(time.time()) + REMEMBER_SECONDS))
     count(
         RunsFinished=1,

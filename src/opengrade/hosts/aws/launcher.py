@@ -1,6 +1,7 @@
 """The `Launcher` port: runs go to Step Functions, and jobs to SQS."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_plus
 
@@ -21,26 +22,26 @@ if TYPE_CHECKING:
 FIRST_RETRY_SECONDS = 10
 
 
+@dataclass(frozen=True)
 class JobQueues:
     """Jobs that call judges have a queue of their own, read by a function that holds LiteLLM."""
 
-    def __init__(self, client: "SQSClient", jobs_url: str, live_url: str) -> None:
-        self._client = client
-        self._jobs_url = jobs_url
-        self._live_url = live_url
+    client: "SQSClient"
+    jobs_url: str
+    live_url: str
 
     @calling("SQS")
     def send(self, job: Job, delay: int) -> None:
-        url = self._live_url if job.name.startswith(("judge.", "live.")) else self._jobs_url
-        self._client.send_message(QueueUrl=url, MessageBody=message_of(job), DelaySeconds=delay)
+        url = self.live_url if job.name.startswith(("judge.", "live.")) else self.jobs_url
+        self.client.send_message(QueueUrl=url, MessageBody=message_of(job), DelaySeconds=delay)
 
     @calling("SQS")
     def retry_soon(self, record: Json) -> None:
         """Brings a failed message back before the longest job's time limit has passed."""
         name = record["eventSourceARN"].rpartition(":")[2]
         attempts = int(record["attributes"]["ApproximateReceiveCount"])
-        self._client.change_message_visibility(
-            QueueUrl=self._live_url if self._live_url.endswith(f"/{name}") else self._jobs_url,
+        self.client.change_message_visibility(
+            QueueUrl=self.live_url if self.live_url.endswith(f"/{name}") else self.jobs_url,
             ReceiptHandle=record["receiptHandle"],
             VisibilityTimeout=min(FIRST_RETRY_SECONDS * 4 ** (attempts - 1), 900),
         )
@@ -65,22 +66,20 @@ def jobs_in(message: str) -> list[Job]:
     ]
 
 
+@dataclass(frozen=True)
 class StepFunctionsLauncher:
-    def __init__(
-        self, client: "SFNClient", looker: "SFNClient", machine_arn: str, queues: JobQueues
-    ) -> None:
-        """`looker` does not retry, so that a throttled look holds up no request."""
-        self._client = client
-        self._looker = looker
-        self._machine_arn = machine_arn
-        self.queues = queues
+    client: "SFNClient"
+    # It does not retry, so that a throttled look at an execution holds up no request.
+    client_once: "SFNClient"
+    machine_arn: str
+    queues: JobQueues
 
     @calling("Step Functions")
     def start(self, execution: Execution) -> None:
         # A name can be used once, which is what makes a second start harmless.
-        with suppress(self._client.exceptions.ExecutionAlreadyExists):
-            self._client.start_execution(
-                stateMachineArn=self._machine_arn,
+        with suppress(self.client.exceptions.ExecutionAlreadyExists):
+            self.client.start_execution(
+                stateMachineArn=self.machine_arn,
                 name=_name(execution),
                 input=to_json({"execution": execution._asdict()}).decode(),
             )
@@ -88,8 +87,8 @@ class StepFunctionsLauncher:
     @calling("Step Functions")
     def alive(self, execution: Execution) -> bool | None:
         try:
-            found = self._looker.describe_execution(executionArn=self._arn(execution))
-        except self._looker.exceptions.ExecutionDoesNotExist:
+            found = self.client_once.describe_execution(executionArn=self._arn(execution))
+        except self.client_once.exceptions.ExecutionDoesNotExist:
             return None  # Also for a moment after the start: the read is eventually consistent.
         except ClientError as error:
             # An account gets 10 or 15 looks a second, which a few dozen waiting jobs use up.
@@ -101,14 +100,14 @@ class StepFunctionsLauncher:
 
     @calling("Step Functions")
     def stop(self, execution: Execution) -> None:
-        with suppress(self._client.exceptions.ExecutionDoesNotExist):
-            self._client.stop_execution(executionArn=self._arn(execution))
+        with suppress(self.client.exceptions.ExecutionDoesNotExist):
+            self.client.stop_execution(executionArn=self._arn(execution))
 
     def submit(self, job: Job, delay: int = 0) -> None:
         self.queues.send(job, delay)
 
     def _arn(self, execution: Execution) -> str:
-        return f"{self._machine_arn.replace(':stateMachine:', ':execution:')}:{_name(execution)}"
+        return f"{self.machine_arn.replace(':stateMachine:', ':execution:')}:{_name(execution)}"
 
 
 def _name(execution: Execution) -> str:

@@ -1,8 +1,10 @@
 """The `Blobs`, `Uploads` and `Inbox` ports on S3."""
 
+import sys
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+from boto3.s3.transfer import TransferConfig
 
 from opengrade.core.ports import (
     INCOMING,
@@ -22,6 +24,13 @@ if TYPE_CHECKING:
 
 
 PART_BYTES = 8 * 1024 * 1024  # S3 takes 10,000 parts, each but the last of at least 5 MiB.
+# One part at a time, in the caller's thread, so that memory holds no more than that.
+_TRANSFER = TransferConfig(
+    PART_BYTES,
+    multipart_chunksize=PART_BYTES,
+    use_threads=False,
+    preferred_transfer_client="classic",
+)
 
 
 class _Bucket:
@@ -50,12 +59,7 @@ class S3Blobs(_Bucket):
     @calling("S3")
     def put(self, key: str, chunks: Iterable[bytes]) -> None:
         check_key(key)
-        parts = _parts(chunks)
-        first = next(parts, b"")
-        if len(first) < PART_BYTES:
-            self._client.put_object(Bucket=self._name, Key=key, Body=first)
-        else:
-            self._put_parts(key, chain([first], parts))
+        self._client.upload_fileobj(cast(Any, _Chunks(chunks)), self._name, key, Config=_TRANSFER)
 
     @calling("S3")
     def delete(self, prefix: str) -> None:
@@ -64,26 +68,6 @@ class S3Blobs(_Bucket):
         for page in pages.paginate(Bucket=self._name, Prefix=f"{prefix}/"):
             self._remove([{"Key": found["Key"]} for found in page.get("Contents", ())])
         self._client.delete_object(Bucket=self._name, Key=prefix)
-
-    def _put_parts(self, key: str, parts: Iterable[bytes]) -> None:
-        client = self._client
-        # boto3 sends a CRC32 with each part, which S3 accepts only if it was told to expect one.
-        begun = client.create_multipart_upload(
-            Bucket=self._name, Key=key, ChecksumAlgorithm="CRC32"
-        )
-        upload: dict[str, Any] = {"Bucket": self._name, "Key": key, "UploadId": begun["UploadId"]}
-        try:
-            receipts: list[Any] = []
-            for number, part in enumerate(parts, 1):
-                sent = client.upload_part(
-                    **upload, PartNumber=number, Body=part, ChecksumAlgorithm="CRC32"
-                )
-                proof = {name: sent[name] for name in ("ETag", "ChecksumCRC32") if name in sent}
-                receipts.append({"PartNumber": number, **proof})
-            client.complete_multipart_upload(**upload, MultipartUpload={"Parts": receipts})
-        except BaseException:
-            client.abort_multipart_upload(**upload)
-            raise
 
 
 class S3Uploads(_Bucket):
@@ -131,12 +115,14 @@ class S3Inbox(_Bucket):
         return iter(pages.paginate(Bucket=self._name, Prefix=prefix))
 
 
-def _parts(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    part = bytearray()
-    for chunk in chunks:
-        part += chunk
-        if len(part) >= PART_BYTES:
-            yield bytes(part)
-            part.clear()
-    if part:
-        yield bytes(part)
+class _Chunks:
+    """Chunks as the stream that boto3 reads its parts from."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks, self._held = iter(chunks), bytearray()
+
+    def read(self, size: int = sys.maxsize) -> bytes:
+        while len(self._held) < size and (chunk := next(self._chunks, None)) is not None:
+            self._held += chunk
+        part, self._held = self._held[:size], self._held[size:]
+        return bytes(part)

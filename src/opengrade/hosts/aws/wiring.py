@@ -11,7 +11,7 @@ from opengrade.core.errors import StorageError
 from opengrade.core.workspace import Runtime
 from opengrade.hosts.aws.clients import Clients, Secret
 from opengrade.hosts.aws.dynamodb import DynamoTable
-from opengrade.hosts.aws.eventbridge import EventBridgeScheduler, EventBus, announce
+from opengrade.hosts.aws.eventbridge import EventBridgeScheduler, announce
 from opengrade.hosts.aws.launcher import JobQueues, StepFunctionsLauncher
 from opengrade.hosts.aws.s3 import S3Blobs, S3Inbox, S3Uploads
 from opengrade.hosts.runtime import build_runtime
@@ -90,7 +90,7 @@ def _runtime(settings: Settings, names: Resources, clients: Clients) -> Runtime:
             names.jobs_queue_arn,
             names.dead_letters_arn,
         ),
-        notify=partial(announce, EventBus(clients.events, names.event_bus), table),
+        notify=partial(announce, clients.events, names.event_bus, table),
         target_secrets=Secret(clients.secrets, names.target_secrets_arn, SECRET_SECONDS),
         admin_token=Secret(clients.secrets, names.admin_token_arn, SECRET_SECONDS),
     )

@@ -106,10 +106,6 @@ class SqliteTable:
         with self._transaction():
             self._db.executemany("DELETE FROM rows WHERE partition = ? AND sort = ?", keys)
 
-    def close(self) -> None:
-        with self._guard():
-            self._db.close()
-
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         with self._guard(), self._db:
