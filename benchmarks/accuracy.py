@@ -94,16 +94,16 @@ def _blind(row: sets.Json, kind: str) -> sets.Json:
 
 
 def by_opengrade(kind: str, items: list[sets.Json], work: Path) -> dict[str, list[Judged]]:
-    from opengrade.calibration.trial import judges_of, try_out
+    from opengrade.calibration import trial
     from opengrade.evaluators.metrics import MetricEntry
     from opengrade.evaluators.runner import Runner
     from opengrade.hosts.local.wiring import local_runtime
 
     os.environ["OPENGRADE_HOME"] = str(work / "store")
-    runtime = local_runtime()
-    runner = Runner(judges_of(runtime, [MetricEntry(kind=kind)]))
-    trial = try_out(runtime, [(runner, item) for item in items], use_cache=True)
-    results = (row[kind] for row in trial.results)
+    bench = trial.Bench(local_runtime())
+    runner = Runner(bench.judges(MetricEntry(kind=kind)))
+    rows = bench.score([(runner, item) for item in items], use_cache=True)
+    results = (row[kind] for row in rows)
     return {"opengrade": [Judged(r.score, r.label == "PASS", r.explanation or "") for r in results]}
 
 

@@ -6,12 +6,10 @@ import os
 import pytest
 from typer.testing import CliRunner
 
-from opengrade.calibration.sanity import config_for, items_of
-from opengrade.calibration.trial import judges_of, try_out
+from opengrade.calibration.sanity import items_of, runner_for
+from opengrade.calibration.trial import Bench
 from opengrade.cli.judge import app
 from opengrade.evaluators.judges import JUDGES
-from opengrade.evaluators.metrics import MetricEntry
-from opengrade.evaluators.runner import Runner
 from opengrade.hosts.local.wiring import local_runtime
 
 URL = os.environ.get("LLAMA_SERVER_URL")
@@ -26,9 +24,8 @@ def _settings(monkeypatch):
 
 
 def score(item, kinds):
-    runtime = local_runtime()
-    entries = [MetricEntry(kind=kind, config=config_for(kind, "claims")) for kind in kinds]
-    return try_out(runtime, [(Runner(judges_of(runtime, entries)), item)])
+    bench = Bench(local_runtime())
+    return bench.score([(runner_for(bench, kinds, "claims"), item)]), bench.usage
 
 
 def test_the_server_enforces_every_schema():

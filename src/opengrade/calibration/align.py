@@ -1,9 +1,7 @@
 """Drafts instructions from a judge's disagreements with people, and tests them on other labels."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import aclosing
 from math import comb
 from typing import Literal, NamedTuple
 
@@ -17,19 +15,18 @@ from opengrade.calibration.agreement import (
     first_half,
     thresholds_for,
 )
-from opengrade.calibration.trial import Progress, judges_of, try_out
+from opengrade.calibration.trial import Bench
 from opengrade.core.encoding import Json, digest, text_of
 from opengrade.core.errors import ErrorType, InputError, OpengradeError, ScoringError
 from opengrade.core.item import Item
 from opengrade.core.result import ERROR, PASS, TOLERANCE, Result
 from opengrade.core.text import clipped
 from opengrade.core.usage import Budget, Usage
-from opengrade.core.workspace import DEFAULT_PROJECT, Runtime
 from opengrade.evaluators.content import Content
 from opengrade.evaluators.metrics import MetricEntry, ResolvedMetric
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.forms import Statements
-from opengrade.llm.session import Ask, JudgeSession
+from opengrade.llm.session import Ask
 from opengrade.llm.steps import Step
 
 # A gain must be one that chance would give at most this often.
@@ -79,72 +76,40 @@ class Alignment(BaseModel):
     usage: Usage
 
 
-class _Bench:
-    """Judges and drafts, all within one budget."""
+def _judged(bench: Bench, metric: ResolvedMetric, examples: Sequence[Example]) -> list[Result]:
+    """At a threshold of 0, a result fails only if it would at any threshold."""
+    runner = Runner([metric.model_copy(update={"threshold": 0.0})])
+    rows = bench.score([(runner, each.item) for each in examples], use_cache=True)
+    results = [each[metric.name] for each in rows]
+    errors = [result for result in results if result.label == ERROR]
+    for result in errors:
+        if result.metadata["error_type"] not in _ABOUT_THE_ITEM or len(errors) > len(results) / 10:
+            raise _stopped(result.explanation)
+    return results
 
-    def __init__(self, runtime: Runtime, budget: Budget, progress: Progress | None) -> None:
-        self._runtime, self._budget, self._progress = runtime, budget, progress
-        self.usage = Usage()
 
-    def judge(self, metric: ResolvedMetric, examples: Sequence[Example]) -> list[Result]:
-        """At a threshold of 0, a result fails only if it would at any threshold."""
-        runner = Runner([metric.model_copy(update={"threshold": 0.0})])
-        trial = try_out(
-            self._runtime,
-            [(runner, each.item) for each in examples],
-            use_cache=True,
-            budget=self._budget,
-            spent=self.usage,
-            progress=self._progress,
-        )
-        self.usage += trial.usage
-        results = [each[metric.name] for each in trial.results]
-        errors = [result for result in results if result.label == ERROR]
-        for result in errors:
-            if (
-                result.metadata["error_type"] not in _ABOUT_THE_ITEM
-                or len(errors) > len(results) / 10
-            ):
-                raise _stopped(result.explanation)
-        return results
-
-    def draft(self, metric: ResolvedMetric, **sections: str) -> list[str]:
-        runtime, judge = self._runtime, metric.judge
-        assert judge
-        project = runtime.project(DEFAULT_PROJECT)
-        session = JudgeSession(project, budget=self._budget, spent=self.usage)
-
-        async def drafted() -> list[str]:
-            async with aclosing(runtime.llm):
-                ask = Ask(session.for_item(), judge.sampling)
-                return list((await ask(DRAFT, **sections))["rules"])
-
-        try:
-            rules = asyncio.run(drafted())
-        except ScoringError as problem:
-            raise _stopped(str(problem)) from None
-        self.usage += session.usage
-        return [clipped(rule, 500) for rule in rules[:8]]
+def _draft(bench: Bench, metric: ResolvedMetric, sections: dict[str, str]) -> list[str]:
+    assert metric.judge
+    sampling = metric.judge.sampling
+    try:
+        reply = bench.ask(lambda session: Ask(session.for_item(), sampling)(DRAFT, **sections))
+    except ScoringError as problem:
+        raise _stopped(str(problem)) from None
+    return [clipped(rule, 500) for rule in reply["rules"][:8]]
 
 
 def _stopped(why: str | None) -> OpengradeError:
     return OpengradeError(f"align stopped: {why}. The replies so far are cached for another try")
 
 
-def align(
-    runtime: Runtime,
-    examples: Sequence[Example],
-    entry: MetricEntry,
-    *,
-    budget: Budget,
-    progress: Progress | None = None,
-) -> Alignment:
+def align(bench: Bench, examples: Sequence[Example], entry: MetricEntry) -> Alignment:
     """One candidate is chosen on half of the questions, and only that one meets the other half."""
-    [present] = judges_of(runtime, [entry.model_copy(update={"enabled": True})])
-    content, bench = Content(present), _Bench(runtime, budget, progress)
-    first, second = _halves(examples, content, budget)
-    results = bench.judge(present, first)
+    [present] = bench.judges(entry)
+    content = Content(present)
+    first, second = _halves(examples, content, bench.budget)
+    results = _judged(bench, present, first)
     wrong = sum(good != passed for good, passed in _pairs(first, results, present.threshold))
+    evidence = _evidence(content, first, results, present.threshold)
     found = Alignment(
         metric=present.name,
         outcome="nothing_to_change",
@@ -152,17 +117,15 @@ def align(
         checked_on=len(second),
         left_out=len(examples) - len(first) - len(second),
         disagreements=wrong,
-        rules=bench.draft(present, **_evidence(content, first, results, present.threshold))
-        if wrong
-        else [],
+        rules=_draft(bench, present, evidence) if wrong else [],
         usage=Usage(),
     )
     candidates = [(present, results)]
     if found.rules:
         lines = [present.config.get("instructions"), *(f"- {rule}" for rule in found.rules)]
         config = present.config | {"instructions": "\n".join(filter(None, lines))}
-        [steered] = judges_of(runtime, [_entry(present, config, present.threshold)])
-        candidates.append((steered, bench.judge(steered, first)))
+        [steered] = bench.judges(present.as_entry(config=config))
+        candidates.append((steered, _judged(bench, steered, first)))
 
     def merit(candidate: tuple[ResolvedMetric, list[Result], float]) -> tuple[float, bool, float]:
         metric, scored, bar = candidate
@@ -178,18 +141,14 @@ def align(
         key=merit,
     )
     if best is not present or bar != present.threshold:
-        as_is = bench.judge(present, second)
-        changed = as_is if best is present else bench.judge(best, second)
+        as_is = _judged(bench, present, second)
+        changed = as_is if best is present else _judged(bench, best, second)
         _compare(found, _pairs(second, as_is, present.threshold), _pairs(second, changed, bar))
     if found.outcome == "better":
-        adopted = _entry(present, best.config, bar).model_copy(update={"optional": entry.optional})
+        adopted = present.as_entry(config=best.config, threshold=bar)
         found.entry = adopted.model_dump(exclude_defaults=True)
     found.usage = bench.usage
     return found
-
-
-def _entry(metric: ResolvedMetric, config: Json, threshold: float) -> MetricEntry:
-    return MetricEntry(name=metric.name, kind=metric.kind, threshold=threshold, config=config)
 
 
 def _halves(

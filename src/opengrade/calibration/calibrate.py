@@ -9,13 +9,12 @@ from pydantic import BaseModel
 
 from opengrade.calibration import labels
 from opengrade.calibration.agreement import Agreement, Judged, Tuning, agreement, tune
-from opengrade.calibration.trial import Progress, judges_of, try_out
+from opengrade.calibration.trial import Bench
 from opengrade.core.encoding import Json, digest, text_of
 from opengrade.core.errors import InputError
 from opengrade.core.item import Item
 from opengrade.core.result import ERROR, FAIL, PASS, SKIPPED, Result
-from opengrade.core.usage import Budget, Usage
-from opengrade.core.workspace import Runtime
+from opengrade.core.usage import Usage
 from opengrade.evaluators.metrics import MetricEntry, load_metrics
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.snapshots import Provenance
@@ -81,7 +80,7 @@ def adjusted(entry: MetricEntry, method: str | None, threshold: float | None) ->
 
 
 def calibrate(
-    runtime: Runtime,
+    bench: Bench,
     dataset: Iterable[Item],
     entry: MetricEntry,
     *,
@@ -90,8 +89,6 @@ def calibrate(
     limit: int | None = None,
     repeats: int = 1,
     use_cache: bool = True,
-    budget: Budget | None = None,
-    progress: Progress | None = None,
 ) -> Calibration:
     """An entry without a kind gets the one that the labels are about.
 
@@ -104,7 +101,7 @@ def calibrate(
     unlabelled, words = len(items) - len(rows), {row.label for row in rows}
     if not (entry.kind or entry.config.get("kind")):
         entry = entry.model_copy(update={"kind": labels.kind_of(words)})
-    [metric] = judges_of(runtime, [entry.model_copy(update={"enabled": True})])
+    [metric] = bench.judges(entry)
     good = labels.good_labels(words, metric.kind, positive)
     if limit is not None:
         # Not the first so many: files are often sorted by label.
@@ -117,14 +114,8 @@ def calibrate(
         config = metric.config | {"answerable_from": "label", "check": "both"}
         metric = metric.model_copy(update={"config": config})
     runner = Runner([metric])
-    trial = try_out(
-        runtime,
-        [(runner, item) for item in scored_items] * repeats,
-        use_cache=use_cache and repeats == 1,
-        budget=budget,
-        progress=progress,
-    )
-    every = [results[metric.name] for results in trial.results]
+    work = [(runner, item) for item in scored_items] * repeats
+    every = [row[metric.name] for row in bench.score(work, use_cache=use_cache and repeats == 1)]
     first = list(zip(rows, every, strict=False))
     judged = [(row, result, result.score) for row, result in first if result.score is not None]
     wrong = [each for each in judged if (each[0].label in good) != (each[1].label == PASS)]
@@ -151,7 +142,7 @@ def calibrate(
         best_threshold=tune(points, metric.threshold) if graded else None,
         disagreements=[_disagreement(*each) for each in wrong[:WORST]],
         stability=_stability(rows, every, repeats) if repeats > 1 else None,
-        usage=trial.usage,
+        usage=bench.usage,
     )
 
 

@@ -1,6 +1,6 @@
 """Checks a judge on an invented staff handbook, whose good and bad answers are known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -8,14 +8,13 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, TypeAdapter, model_validator
 
-from opengrade.calibration.trial import Progress, judges_of, try_out
+from opengrade.calibration.trial import Bench
 from opengrade.core.encoding import Json, from_json
 from opengrade.core.errors import ErrorType, InputError, validating
 from opengrade.core.identity import Share
 from opengrade.core.item import Item
 from opengrade.core.result import ERROR, FAIL, SKIPPED, TOLERANCE, Result
 from opengrade.core.usage import Usage
-from opengrade.core.workspace import Runtime
 from opengrade.datasets import load_document
 from opengrade.evaluators.judges import JUDGES
 from opengrade.evaluators.judges.claims import ClaimsJudge
@@ -40,6 +39,10 @@ def config_for(kind: str, method: str) -> Json:
         return dict(_knowledge()["custom_judge"])
     chosen = method != "default" and issubclass(BUILT_IN[kind], ClaimsJudge)
     return {"method": method} if chosen else {}
+
+
+def runner_for(bench: Bench, kinds: Iterable[str], method: str) -> Runner:
+    return Runner(bench.judges(*(MetricEntry(kind=k, config=config_for(k, method)) for k in kinds)))
 
 
 def _others(topic: Json) -> list[Json]:
@@ -204,13 +207,12 @@ def load_thresholds(path: Path | None) -> dict[str, dict[str, Bounds]]:
 
 
 def sanity(
-    runtime: Runtime,
+    bench: Bench,
     *,
     method: str = "default",
     variants: Sequence[str] = (),
     kinds: Sequence[str] = (),
     thresholds: Path | None = None,
-    progress: Progress | None = None,
 ) -> Sanity:
     """Empty `variants` or `kinds` means all. The cache is bypassed."""
     _require("variant", variants, list(VARIANTS))
@@ -228,16 +230,15 @@ def sanity(
 
     work, owners = [], []
     for variant, bounds in wanted.items():
-        entries = [MetricEntry(kind=kind, config=config_for(kind, method)) for kind in bounds]
-        runner = Runner(judges_of(runtime, entries))
+        runner = runner_for(bench, bounds, method)
         for item in items_of(variant):
             work.append((runner, item))
             owners.append(variant)
-    trial = try_out(runtime, work, progress=progress)
+    scored = bench.score(work)
 
     checks, faults = [], []
     for variant, bounds in wanted.items():
-        rows = [row for row, owner in zip(trial.results, owners, strict=True) if owner == variant]
+        rows = [row for row, owner in zip(scored, owners, strict=True) if owner == variant]
         for kind, each in bounds.items():
             results = [row[kind] for row in rows]
             checks.append(_check(variant, kind, each, results))
@@ -255,12 +256,12 @@ def sanity(
             ]
     worst_first: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
     return Sanity(
-        model=runtime.judge.model,
+        model=bench.runtime.judge.model,
         method=method,
         verdict=min((check.verdict for check in checks), key=worst_first.index),
         checks=checks,
         errors=faults,
-        usage=trial.usage,
+        usage=bench.usage,
     )
 
 

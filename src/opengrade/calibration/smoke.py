@@ -2,14 +2,11 @@
 
 from typing import NamedTuple
 
-from opengrade.calibration.sanity import config_for
-from opengrade.calibration.trial import judges_of, try_out
+from opengrade.calibration.sanity import runner_for
+from opengrade.calibration.trial import Bench
 from opengrade.core.item import Item
 from opengrade.core.result import Result
 from opengrade.core.usage import Usage
-from opengrade.core.workspace import Runtime
-from opengrade.evaluators.metrics import MetricEntry
-from opengrade.evaluators.runner import Runner
 
 # Of the answer's two claims one is made up, and it gives one of the reference's two.
 ITEM: Item = {
@@ -51,7 +48,6 @@ class Smoke(NamedTuple):
         ]
 
 
-def smoke(runtime: Runtime, method: str = "default") -> Smoke:
-    entries = [MetricEntry(kind=kind, config=config_for(kind, method)) for kind in EXPECTED]
-    trial = try_out(runtime, [(Runner(judges_of(runtime, entries)), ITEM)])
-    return Smoke(trial.results[0], trial.usage)
+def smoke(bench: Bench, method: str = "default") -> Smoke:
+    [results] = bench.score([(runner_for(bench, EXPECTED, method), ITEM)])
+    return Smoke(results, bench.usage)

@@ -1,6 +1,5 @@
 """`opengrade judge`: find out whether a judge model can be trusted."""
 
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -47,12 +46,11 @@ def smoke(method: MethodOption = "default", as_json: AsJson = False) -> None:
     from opengrade.calibration import smoke as service
     from opengrade.cli import judge_output as output
     from opengrade.core.result import ERROR
-    from opengrade.hosts.local.wiring import local_runtime
 
-    runtime = local_runtime()
-    found = service.smoke(runtime, method)
+    with output.bench(show=False) as bench:
+        found = service.smoke(bench, method)
     if as_json:
-        output.print_json({"model": runtime.judge.model, **found._asdict()})
+        output.print_json({"model": bench.runtime.judge.model, **found._asdict()})
     else:
         output.print_smoke(found)
     raise typer.Exit(2 if any(each.label == ERROR for each in found.results.values()) else 0)
@@ -75,23 +73,17 @@ def sanity(
     """Check that the model tells good items from bad. Exits 1 if it cannot, 2 if unreachable."""
     from opengrade.calibration import sanity as service
     from opengrade.cli import judge_output as output
-    from opengrade.hosts.local.wiring import local_runtime
-    from opengrade.sdk.progress import progress
 
-    with progress("Judging", show=sys.stderr.isatty()) as advance:
+    with output.bench() as bench:
         found = service.sanity(
-            local_runtime(),
+            bench,
             method=method,
             variants=_names(variants),
             kinds=_names(metric),
             thresholds=thresholds,
-            progress=advance,
         )
     output.print_faults(found.errors)
-    if as_json:
-        output.print_json(found)
-    else:
-        output.print_sanity(found)
+    (output.print_json if as_json else output.print_sanity)(found)
     raise typer.Exit(_EXIT_CODES[found.verdict])
 
 
@@ -140,13 +132,9 @@ def calibrate(
 
     from opengrade.calibration import calibrate as service
     from opengrade.cli import judge_output as output
-    from opengrade.core.usage import Budget
     from opengrade.datasets import read_dataset
-    from opengrade.hosts.local.wiring import local_runtime
-    from opengrade.sdk.progress import progress
 
     with validating():
-        budget = Budget(max_calls=max_calls, max_cost=max_cost)
         if file is None:
             entry, examples = _stored(metric, metrics)
             label = "opengrade_label"
@@ -157,9 +145,9 @@ def calibrate(
         else:
             entry, items = service.entry_of(metric, metrics), read_dataset(file, options)
         entry = service.adjusted(entry, method, threshold)
-    with progress("Judging", show=sys.stderr.isatty()) as advance:
+    with output.bench(max_calls, max_cost) as bench:
         found = service.calibrate(
-            local_runtime(),
+            bench,
             items,
             entry,
             label=label,
@@ -167,15 +155,10 @@ def calibrate(
             limit=limit,
             repeats=repeats,
             use_cache=not no_cache,
-            budget=budget,
-            progress=advance,
         )
-    if as_json:
-        output.print_json(found)
-    else:
-        output.print_calibration(found)
-        if file is None:
-            typer.echo("Labels that were picked by hand make a judge look worse than it is.")
+    (output.print_json if as_json else output.print_calibration)(found)
+    if file is None and not as_json:
+        typer.echo("Labels that were picked by hand make a judge look worse than it is.")
     raise typer.Exit(2 if found.errors or found.kappa is None else 0)
 
 
@@ -190,19 +173,12 @@ def align(
     """Draft instructions and a threshold from the stored labels. It changes nothing."""
     from opengrade.calibration import align as service
     from opengrade.cli import judge_output as output
-    from opengrade.core.usage import Budget
-    from opengrade.hosts.local.wiring import local_runtime
-    from opengrade.sdk.progress import progress
 
     with validating():
-        budget = Budget(max_calls=max_calls, max_cost=max_cost)
         entry, examples = _stored(metric, metrics)
-    with progress("Judging", show=sys.stderr.isatty()) as advance:
-        found = service.align(local_runtime(), examples, entry, budget=budget, progress=advance)
-    if as_json:
-        output.print_json(found)
-    else:
-        output.print_alignment(found)
+    with output.bench(max_calls, max_cost) as bench:
+        found = service.align(bench, examples, entry)
+    (output.print_json if as_json else output.print_alignment)(found)
 
 
 def _stored(metric: str | None, file: Path | None) -> "tuple[MetricEntry, list[Example]]":

@@ -1,8 +1,10 @@
 """What the `judge` commands print."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 import typer
@@ -10,19 +12,22 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from opengrade.calibration.agreement import Interval
+from opengrade.calibration.align import Alignment
+from opengrade.calibration.calibrate import Calibration
+from opengrade.calibration.sanity import Fault, Sanity
 from opengrade.calibration.smoke import EXPECTED, Smoke
+from opengrade.calibration.trial import Bench
 from opengrade.cli import terminal
 from opengrade.core.encoding import plain, to_json
+from opengrade.core.errors import validating
 from opengrade.core.result import ERROR, LABELS
 from opengrade.core.text import excerpt, printable
+from opengrade.core.usage import Budget
 from opengrade.gate.warnings import retiring
+from opengrade.hosts.local.wiring import local_runtime
 from opengrade.report.wording import spent
-
-if TYPE_CHECKING:
-    from opengrade.calibration.agreement import Interval
-    from opengrade.calibration.align import Alignment
-    from opengrade.calibration.calibrate import Calibration
-    from opengrade.calibration.sanity import Fault, Sanity
+from opengrade.sdk.progress import progress
 
 _STYLES = {"pass": "green", "fail": "red", "inconclusive": "yellow", "error": "yellow"}
 _CONCLUSIONS = {
@@ -36,6 +41,17 @@ _ALIGNMENTS = {
     "not_better": "No improvement was found: the change did no better on the other labels.",
     "nothing_to_change": "No improvement was found: no rule or threshold beat the present judge.",
 }
+
+
+@contextmanager
+def bench(
+    max_calls: int | None = None, max_cost: float | None = None, *, show: bool = True
+) -> Iterator[Bench]:
+    """Gives this machine's bench, whose progress shows on a terminal."""
+    with validating():
+        budget = Budget(max_calls=max_calls, max_cost=max_cost)
+    with progress("Judging", show=show and sys.stderr.isatty()) as advance:
+        yield Bench(local_runtime(), budget, advance)
 
 
 def print_json(value: Any) -> None:
@@ -80,7 +96,7 @@ def print_smoke(found: Smoke) -> None:
         console.print("The model answers, and as expected.", style="green")
 
 
-def print_faults(faults: Sequence["Fault"]) -> None:
+def print_faults(faults: Sequence[Fault]) -> None:
     """Prints each cause a few times to standard error, since an outage fails every item alike."""
     console, seen = terminal.errors(), Counter[str | None]()
     for fault in faults:
@@ -92,7 +108,7 @@ def print_faults(faults: Sequence["Fault"]) -> None:
                 console.print(f"  raw_output: {_brief(fault.raw_output)}", style="dim")
 
 
-def print_sanity(found: "Sanity") -> None:
+def print_sanity(found: Sanity) -> None:
     console = terminal.output()
     rows = (
         (
@@ -111,13 +127,13 @@ def print_sanity(found: "Sanity") -> None:
     console.print(f"{found.model} {_CONCLUSIONS[found.verdict]}", style=_STYLES[found.verdict])
 
 
-def _interval(estimate: "Interval | None") -> str:
+def _interval(estimate: Interval | None) -> str:
     if estimate is None:
         return "undefined: no scored item of one of the labels"
     return f"{estimate.value:.3f} (95%: {estimate.low:.3f} to {estimate.high:.3f})"
 
 
-def print_calibration(found: "Calibration") -> None:
+def print_calibration(found: Calibration) -> None:
     console = terminal.output()
     by = f" by {found.judge.model}" if found.judge else ""
     scored = f"{found.scored:,} of {found.items:,} labelled items scored"
@@ -163,7 +179,7 @@ def print_calibration(found: "Calibration") -> None:
     console.print(f"\n{spent(found.usage)}")
 
 
-def print_alignment(found: "Alignment") -> None:
+def print_alignment(found: Alignment) -> None:
     import yaml
 
     console = terminal.output()

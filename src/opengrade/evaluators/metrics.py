@@ -13,8 +13,9 @@ from opengrade.core.identity import Id, Name, Record, Request, Share, new_id, no
 from opengrade.core.ports import JudgeDefaults
 from opengrade.datasets import load_document
 from opengrade.evaluators.base import Metric, gold_needed
+from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges.base import Judge
-from opengrade.evaluators.registry import build
+from opengrade.evaluators.registry import BUILT_IN, build
 from opengrade.llm.snapshots import Provenance
 
 MAX_METRICS = 50
@@ -72,6 +73,16 @@ class ResolvedMetric(Record):
     evaluator_version: int | None = None
     optional: bool = False
     judge: Provenance | None = None
+
+    def as_entry(self, **changes: Any) -> MetricEntry:
+        """Returns an entry that asks for it again, whatever becomes of its project evaluator."""
+        own = self.model_dump(include={"name", "kind", "threshold", "config", "optional"})
+        return MetricEntry(**own | changes)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it waits on a model or on a user's own evaluator."""
+        return bool(self.judge and self.judge.model) or self.kind not in (*BUILT_IN, Computed.kind)
 
 
 def _seed(kind: str, *, enabled: bool = True, **config: object) -> MetricEntry:

@@ -8,8 +8,6 @@ from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import new_id
 from opengrade.core.ports import Execution
 from opengrade.core.workspace import Runtime, Workspace
-from opengrade.evaluators.computed import Computed
-from opengrade.evaluators.registry import BUILT_IN
 from opengrade.gate.warnings import RunWarning
 from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.projects.outputs import ExperimentItems
@@ -113,11 +111,8 @@ def _freeze(project: Workspace, run: Run) -> Run:
 
 
 def _shard_items(run: Run) -> int:
-    slow = any(
-        (metric.judge and metric.judge.model) or metric.kind not in (*BUILT_IN, Computed.kind)
-        for metric in run.evaluators
-    )
-    return SLOW_SHARD_ITEMS if slow or run.options.asks else QUICK_SHARD_ITEMS
+    slow = run.options.asks or any(metric.is_slow for metric in run.evaluators)
+    return SLOW_SHARD_ITEMS if slow else QUICK_SHARD_ITEMS
 
 
 def cut(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:

@@ -32,8 +32,7 @@ def entry_named(project: Project, metric: str | None, file: Path | None) -> Metr
     for run in every(project.list_runs):
         for used in run.evaluators:
             if used.name == metric:
-                fields = {"name", "kind", "threshold", "config", "optional"}
-                return MetricEntry(**used.model_dump(include=fields))
+                return used.as_entry()
     raise InputError(f"no run has a metric {metric!r}; `opengrade labels list` shows the labels")
 
 

@@ -64,15 +64,12 @@ class Silence:
 
 
 def _awaited(run: Run) -> str:
-    from opengrade.evaluators.computed import Computed
-    from opengrade.evaluators.registry import BUILT_IN
-
     if run.plan_id is None:
         return "the run to be planned"
     awaited = {
         f"the judge {each.judge.model}" if each.judge else f"the evaluator {each.name}"
         for each in run.evaluators
-        if (each.judge and each.judge.model) or each.kind not in (*BUILT_IN, Computed.kind)
+        if each.is_slow
     }
     if run.options.asks:
         awaited.add("the application")

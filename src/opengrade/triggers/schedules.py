@@ -13,7 +13,7 @@ from opengrade.core.ports import SCHEDULED, Drop, Job
 from opengrade.core.records import Page
 from opengrade.core.workspace import Collection, Workspace
 from opengrade.evaluators.computed import Computed
-from opengrade.evaluators.metrics import Entries, MetricEntry
+from opengrade.evaluators.metrics import Entries
 from opengrade.gate.policy import STATED_MEANS, Policy, without_default_allowance
 from opengrade.live.datasets import store_traces
 from opengrade.live.traces import MAX_DATASET_TRACES, TraceSelection
@@ -157,12 +157,7 @@ def _like_last_run(project: Workspace, request: NewSchedule, experiment: Experim
     if not (request.metrics or follows):
         if last.options.caller and Computed.kind in last.kinds:
             raise InputError("a schedule cannot run the last run's metric functions; give metrics")
-        request.metrics = [
-            MetricEntry(
-                **each.model_dump(include={"name", "kind", "threshold", "config", "optional"})
-            )
-            for each in last.evaluators
-        ]
+        request.metrics = [each.as_entry() for each in last.evaluators]
     return request
 
 
