@@ -17,7 +17,7 @@ HANDLERS = {
     for name, resource in read_template()["Resources"].items()
     if resource["Type"] == "AWS::Serverless::Function"
 }
-PROVIDER_TESTS = ["tests/unit/llm/test_client.py", "tests/unit/llm/test_providers.py"]
+PROVIDER_TESTS = [f"tests/unit/llm/test_{name}.py" for name in ("client", "providers", "repeats")]
 THIS_MACHINE = {
     ("Linux", "x86_64"): "x86_64-manylinux_2_28",
     ("Linux", "aarch64"): "aarch64-manylinux_2_28",

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import time
+from collections import defaultdict
 from urllib.parse import urlsplit
 
 from opengrade.core.encoding import Json, clean_text
@@ -24,6 +25,7 @@ from opengrade.llm.failures import (
 )
 from opengrade.llm.models import retirement_notice
 from opengrade.llm.prices import Tariff
+from opengrade.llm.repeats import Repeater
 from opengrade.llm.replies import answers_in_its_reasoning, broke_off, completion_of
 from opengrade.llm.route import OLLAMA, ModelRoute
 from opengrade.llm.slots import Throttle
@@ -63,6 +65,7 @@ class LiteLlm:
         self._max_concurrency = max_concurrency
         self._routes: dict[str, ModelRoute] = {}
         self._throttles: dict[asyncio.AbstractEventLoop, dict[str, Throttle]] = {}
+        self._repeaters: defaultdict[asyncio.AbstractEventLoop, Repeater] = defaultdict(Repeater)
 
     def endpoint(self, model: str) -> str:
         provider = (provider_of(model) or "").upper().removesuffix("_CHAT")
@@ -81,6 +84,7 @@ class LiteLlm:
             return await self._attempts(request, admit, route, throttles[route.model])
 
     async def aclose(self) -> None:
+        self._repeaters.pop(asyncio.get_running_loop(), None)
         if self._throttles.pop(asyncio.get_running_loop(), None):
             await library.close_connections()
 
@@ -89,21 +93,20 @@ class LiteLlm:
     ) -> Completion:
         began, retries, waits = time.monotonic(), 0, 0
         instead: Json = {}
-        admit()  # A withdrawn call need not wait.
-        await throttle.stagger()
+        repeater = self._repeaters[asyncio.get_running_loop()]
         while True:
             admit()
             instead = route.sent_instead | instead
             sent, sent_at = route.arguments(request, instead), time.monotonic()
             try:
                 async with asyncio.timeout(self._timeout):
-                    received = await library.send({**sent, "timeout": self._timeout})
+                    received = await repeater.send({**sent, "timeout": self._timeout})
             except Exception as raised:
                 error, failure = raised, classify(raised)
             else:
                 route.proven = True
                 if request.embeds:
-                    throttle.succeeded(sent_at)
+                    throttle.succeeded()
                     return embedded(received.response, request, route.tariff.listed)
                 reply = completion_of(received, request, route.tariff)
                 if broke_off(received):
@@ -114,7 +117,7 @@ class LiteLlm:
                     admit(reply)
                     continue
                 else:
-                    throttle.succeeded(sent_at)
+                    throttle.succeeded()
                     route.answers_in_form |= "response_format" in sent and bool(reply.text)
                     return self._cleaned(reply, route, instead)
 

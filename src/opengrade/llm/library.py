@@ -10,8 +10,8 @@ import os
 import uuid
 from collections.abc import Callable
 from datetime import datetime
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, cast
 
 from opengrade.core.encoding import Json
 from opengrade.llm.models import Listing
@@ -39,29 +39,37 @@ async def loaded() -> Any:
 
 class Received(NamedTuple):
     response: Any
-    # LiteLLM's price for it, on demand: working it out is a sixth of a call's CPU.
-    billed: Callable[[], float | None]
+    request: Any  # As httpx sent it.
+    record: Any  # LiteLLM's own, which knows the call's settings.
+    model: str
+
+    def billed(self) -> float | None:
+        """Returns LiteLLM's price for the call. Working it out is much of a call's CPU."""
+        price = self.record.response_cost_calculator(self.response, litellm_model_name=self.model)
+        return cast(float | None, price)
 
 
-async def send(arguments: Json) -> Received:
+async def send(
+    arguments: Json, complete: Callable[..., Any] | None = None, record: Any = None
+) -> Received:
+    """Makes the call, by LiteLLM's own function and with a new record unless others are given."""
     from litellm._internal_context import is_internal_call
 
     call = "acompletion" if "messages" in arguments else "aembedding"
-    complete, record_class = _bare(call)
-    model, call_id = arguments["model"], uuid.uuid4().hex
-    began = datetime.now()  # noqa: DTZ005 (LiteLLM subtracts it from other local times)
-    record = record_class(model, [], False, call, began, call_id, call_id)
+    usual, record_class = _bare(call)
+    model = arguments["model"]
+    if record is None:
+        began = datetime.now()  # noqa: DTZ005 (LiteLLM subtracts it from other local times)
+        record = record_class(model, [], False, call, began, call_id := uuid.uuid4().hex, call_id)
     token = is_internal_call.set(True)  # For the models that it reaches by another of its calls.
     try:
-        with bounded_reply():
-            response = await complete(
+        with bounded_reply() as meter:
+            response = await (complete or usual)(
                 **arguments, litellm_logging_obj=record, max_retries=0, num_retries=0
             )
     finally:
         is_internal_call.reset(token)
-    return Received(
-        response, partial(record.response_cost_calculator, response, litellm_model_name=model)
-    )
+    return Received(response, meter.request, record, model)
 
 
 @cache

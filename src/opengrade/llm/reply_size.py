@@ -16,20 +16,21 @@ class OversizeError(Exception):
 
 
 @dataclass
-class _Meter:
+class Meter:
     read: int = 0
+    request: Any = None  # The last that was answered.
 
 
-_meter: ContextVar[_Meter | None] = ContextVar("meter", default=None)
+_meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
 
 
 @contextmanager
-def bounded_reply() -> Iterator[None]:
+def bounded_reply() -> Iterator[Meter]:
     """Raises `OversizeError`, however the libraries in between have wrapped it."""
     _install()
-    token = _meter.set(meter := _Meter())
+    token = _meter.set(meter := Meter())
     try:
-        yield
+        yield meter
     except Exception:
         if meter.read > MAX_REPLY_BYTES:
             raise OversizeError from None
@@ -45,7 +46,7 @@ def _install() -> None:
 
     plain = httpx.Response.aiter_bytes
 
-    async def metered(chunks: AsyncIterator[bytes], meter: _Meter) -> AsyncIterator[bytes]:
+    async def metered(chunks: AsyncIterator[bytes], meter: Meter) -> AsyncIterator[bytes]:
         async for chunk in chunks:
             meter.read += len(chunk)
             if meter.read > MAX_REPLY_BYTES:
@@ -54,6 +55,9 @@ def _install() -> None:
 
     def aiter_bytes(self: httpx.Response, *given: Any, **named: Any) -> AsyncIterator[bytes]:
         chunks, meter = plain(self, *given, **named), _meter.get()
-        return metered(chunks, meter) if meter else chunks
+        if meter is None:
+            return chunks
+        meter.request = self._request
+        return metered(chunks, meter)
 
     httpx.Response.aiter_bytes = aiter_bytes  # type: ignore[method-assign]

@@ -3,14 +3,12 @@
 import asyncio
 import heapq
 import itertools
-import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 # A refused key or setting comes back within this time, and then costs one call, not a burst.
 FIRST_CALL_ALONE_SECONDS = 1.0
-MAX_SPACING_SECONDS = 0.01
 
 
 class Slots:
@@ -57,22 +55,11 @@ class Throttle(Slots):
         self._ceiling = ceiling
         self._limit = float(ceiling)
         self._cut_at = 0.0
-        self._quickest = math.inf
-        self._next_at = 0.0
         asyncio.get_running_loop().call_later(FIRST_CALL_ALONE_SECONDS, self._apply)
 
-    async def stagger(self) -> None:
-        """Calls that leave together return together, and then wait on each other for the CPU."""
-        now = time.monotonic()
-        leaves_at = max(now, self._next_at)
-        self._next_at = leaves_at + min(0.8 * self._quickest / self._ceiling, MAX_SPACING_SECONDS)
-        if leaves_at > now:
-            await asyncio.sleep(leaves_at - now)
-
-    def succeeded(self, sent_at: float) -> None:
+    def succeeded(self) -> None:
         self.answered_at = time.monotonic()
         self.timed_out.clear()
-        self._quickest = min(self._quickest, self.answered_at - sent_at)
         self._limit = min(self._ceiling, self._limit + 1 / self._limit)
         self._apply()
 

@@ -1,0 +1,69 @@
+"""Has LiteLLM prepare an OpenAI request once for each step, and not once for each call.
+
+Mapping a call's settings, and passing them through OpenAI's client, is half of its CPU. The calls
+of a step differ only in their messages, so the first one that succeeds is the pattern for the rest.
+LiteLLM still sends those, reads their replies and names their errors.
+"""
+
+import os
+from functools import partial
+from typing import Any
+
+from opengrade.core.encoding import Json, from_json, to_json
+from opengrade.llm import library
+from opengrade.llm.library import Received
+
+_OF_ONE_REQUEST = ("content-length", "cookie")
+
+
+class Repeater:
+    """Belongs to one event loop, so a later run sees a changed key or address."""
+
+    def __init__(self) -> None:
+        self._patterns: dict[bytes, Received] = {}
+
+    async def send(self, arguments: Json) -> Received:
+        settings = to_json({**arguments, "messages": None})
+        if first := self._patterns.get(settings):
+            return await library.send(arguments, partial(_repeat, first), first.record)
+        received = await library.send(arguments)
+        if _is_plain(arguments, received.request):
+            self._patterns[settings] = received
+        return received
+
+
+def _is_plain(arguments: Json, request: Any) -> bool:
+    """Whether the messages went out unchanged, by LiteLLM's own client, with a key that lasts."""
+    key = arguments.get("api_key") or os.getenv("OPENAI_API_KEY")
+    return bool(
+        arguments["model"].startswith("openai/")
+        and request is not None
+        and request.url.path.endswith("/chat/completions")
+        and request.headers.get("authorization") == f"Bearer {key}"
+        and library.load().aclient_session is None
+        and from_json(request.content).get("messages") == arguments["messages"]
+    )
+
+
+async def _repeat(first: Received, *, messages: list[Json], **settings: Any) -> Any:
+    litellm, request = library.load(), first.request
+    body = from_json(request.content) | {"messages": messages}
+    try:
+        return await litellm.main.base_llm_http_handler.async_completion(
+            custom_llm_provider="openai",
+            provider_config=litellm.OpenAIGPTConfig(),
+            api_base=str(request.url),
+            headers={k: v for k, v in request.headers.items() if k not in _OF_ONE_REQUEST},
+            data=body,
+            signed_json_body=to_json(body),
+            timeout=settings["timeout"],
+            model=body["model"],
+            model_response=litellm.ModelResponse(choices=[]),
+            logging_obj=first.record,
+            messages=messages,
+            optional_params={},
+            litellm_params={},
+            encoding=None,
+        )
+    except Exception as error:
+        raise litellm.exception_type(body["model"], error, "openai") from error
