@@ -50,7 +50,7 @@ def turns_of(sample: EvaluationSample) -> list[Turn]:
         turns.append(Turn(role="user", content=text_of(sample.input)))
     interim = _turns(context.get(INTERIM))
     earlier = calls_in(interim if context.get(SCRIPTED) else turns + interim)
-    calls = list(map(call_of, _listed(context.get("tool_calls"))))
+    calls = list(map(call_of, as_list(context.get("tool_calls"))))
     if calls[: len(earlier)] == earlier:
         calls = calls[len(earlier) :]
     turns += interim
@@ -98,7 +98,7 @@ def placed(context: Json, question: Any, history: Sequence[Any]) -> Json:
     asked = [n for n, turn in enumerate(turns) if turn["role"] == "user"]
     new = asked[sum(turn["role"] == "user" for turn in history) :] or asked[-1:] or [0]
     start = next((n for n in new if turns[n]["content"] == question), new[0]) + bool(asked)
-    earlier, calls = calls_in(turns[:start]), _listed(context.get("tool_calls"))
+    earlier, calls = calls_in(turns[:start]), as_list(context.get("tool_calls"))
     if earlier and calls[: len(earlier)] == earlier:
         context["tool_calls"] = calls[len(earlier) :]
     return context | ({INTERIM: turns[start:]} if turns[start:] else {})
@@ -185,19 +185,19 @@ GOLD = frozenset(
 )
 
 
-def _listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
 def _turns(given: Any) -> list[Turn]:
     turns = []
-    for each in _listed(given):
+    for each in as_list(given):
         if isinstance(each, dict):
             said = each.get("content")
             turn = Turn(role=str(each.get("role")), content="" if said is None else text_of(said))
-            if calls := _listed(each.get("tool_calls")):
+            if calls := as_list(each.get("tool_calls")):
                 turn["tool_calls"] = list(map(call_of, calls))
             if "documents" in each:
-                turn["documents"] = _listed(each["documents"])
+                turn["documents"] = as_list(each["documents"])
             turns.append(turn)
     return turns

@@ -145,11 +145,7 @@ def _json_cell(value: Any) -> str:
     text = to_json(value).decode()
     if len(text) > PART_CHARS:
         text = re.sub(r"(\s{999})\s", lambda run: f"{run[1]}\\u{ord(run[0][-1]):04x}", text)
-    return _FRAGILE.sub(_as_escape, text)
-
-
-def _as_escape(found: re.Match[str]) -> str:
-    return f"\\u{ord(found[0]):04x}"
+    return _FRAGILE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def _result_cell(value: Any, is_csv: bool) -> Cell:

@@ -8,6 +8,7 @@ A retry takes over from the job that sent it, and asks only the judges that were
 import asyncio
 from contextlib import suppress
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import msgspec
 
@@ -59,13 +60,15 @@ def score_traces(
     retry: int = 0,
 ) -> None:
     if project_records(project.table).find(project.id):
-        scorer = _LiveScorer(project, arrival, retry)
-        if retry:
-            scorer.again(trace_ids)
-        else:
-            scorer.run(trace_ids, overdue=overdue)
+        _LiveScorer(project, arrival, retry).run(trace_ids, overdue=overdue)
     if not project_records(project.table).find(project.id):
         Traces(project).purge()  # It was deleted meanwhile.
+
+
+class _Claimed(NamedTuple):
+    entry: IndexEntry
+    place: Place
+    sample: TracedItem
 
 
 class _LiveScorer:
@@ -81,6 +84,11 @@ class _LiveScorer:
         self._noted: set[str] = set()
 
     def run(self, trace_ids: list[str], *, overdue: bool) -> None:
+        found = map(self._reclaim, trace_ids) if self._retry else self._quiet(trace_ids, overdue)
+        if claimed := list(filter(None, found)):
+            asyncio.run(self._score_all(claimed))
+
+    def _quiet(self, trace_ids: list[str], overdue: bool) -> list[_Claimed]:
         quiet = self._settings.quiet_seconds
         delay = min(ROOT_PERIODS * max(quiet, 1), MAX_DELAY_SECONDS)
         samples, rootless, claimed = {}, [], []
@@ -96,22 +104,16 @@ class _LiveScorer:
             if waits:
                 rootless.append(trace_id)
             if (claim := self._claim(trace_id, found, waits=waits)) and not waits:
-                claimed.append((*claim, found.sample))
+                claimed.append(claim)
         ingest.record_outputs(self._project, samples, self._expiry)
         if rootless:
             self._submit(delay, trace_ids=rootless, overdue=True)
-        if claimed:
-            asyncio.run(self._score_all(claimed))
-
-    def again(self, trace_ids: list[str]) -> None:
-        claimed = list(filter(None, map(self._reclaim, trace_ids)))
-        if claimed:
-            asyncio.run(self._score_all(claimed))
+        return claimed
 
     def _owner(self, retry: int) -> str:
         return f"{self._arrival}#{retry}" if retry else self._arrival
 
-    def _reclaim(self, trace_id: str) -> tuple[IndexEntry, Place, TracedItem] | None:
+    def _reclaim(self, trace_id: str) -> _Claimed | None:
         """Claims a trace again, unless it has changed or is no longer to be judged."""
         found = ingest.stored(self._traces, trace_id)
         place = self._traces.places(trace_id).find(trace_id)
@@ -126,7 +128,7 @@ class _LiveScorer:
         with suppress(NotFoundError):
             held = self._traces.index(trace_id).update(place.key, claim)
             if (held.owner, held.trace.status) == (owner, "pending"):
-                return held, place, found.sample
+                return _Claimed(held, place, found.sample)
         return None
 
     @property
@@ -137,9 +139,7 @@ class _LiveScorer:
     def _entries(self) -> list[MetricEntry]:
         return project_entries(self._project, self._settings)
 
-    def _claim(
-        self, trace_id: str, found: ingest.Stored, *, waits: bool
-    ) -> tuple[IndexEntry, Place] | None:
+    def _claim(self, trace_id: str, found: ingest.Stored, *, waits: bool) -> _Claimed | None:
         sample, index = found.sample, self._traces.index(trace_id)
         place = Place(key=f"{found.first_arrival}-{trace_id}", expires_at=self._expiry)
         places = self._traces.places(trace_id)
@@ -176,14 +176,12 @@ class _LiveScorer:
                 return None
             if not _is_held(held, mine):
                 return None
-        return mine, place
+        return _Claimed(mine, place, sample)
 
-    async def _score_all(self, claimed: list[tuple[IndexEntry, Place, TracedItem]]) -> None:
+    async def _score_all(self, claimed: list[_Claimed]) -> None:
         """Each trace is saved as it ends, so a fault loses no other's judge calls."""
         try:
-            ended = await asyncio.gather(
-                *(self._score(*each) for each in claimed), return_exceptions=True
-            )
+            ended = await asyncio.gather(*map(self._score, claimed), return_exceptions=True)
         finally:
             await self._llm.aclose()
         if self._to_retry and self._retry < len(RETRY_SECONDS):
@@ -193,7 +191,8 @@ class _LiveScorer:
         for fault in filter(None, ended):
             raise fault
 
-    async def _score(self, mine: IndexEntry, place: Place, sample: TracedItem) -> None:
+    async def _score(self, claimed: _Claimed) -> None:
+        mine, _, sample = claimed
         note = self._why_not(mine.trace.id, sample)
         panel = self._panel(sample, judged=note is None)
         capture = self._project.runtime.capture_content
@@ -204,7 +203,7 @@ class _LiveScorer:
         if self._llm.fault:
             raise self._llm.fault
         trace = mine.trace.model_copy(update=_outcome(scores, note, sample))
-        await asyncio.to_thread(self._save, mine, place, trace, sample, scores, panel)
+        await asyncio.to_thread(self._save, claimed, trace, scores, panel)
         if any(map(_was_unavailable, scores)):
             self._to_retry.append(trace.id)
 
@@ -231,15 +230,8 @@ class _LiveScorer:
             self._panels[key] = Panel.of(self._project, entries)
         return self._panels[key]
 
-    def _save(
-        self,
-        mine: IndexEntry,
-        place: Place,
-        trace: Trace,
-        sample: TracedItem,
-        scores: list[LiveScore],
-        panel: Panel,
-    ) -> None:
+    def _save(self, claimed: _Claimed, trace: Trace, scores: list[LiveScore], panel: Panel) -> None:
+        mine, place, sample = claimed
         traces, name = self._traces, new_id()
         index, before = traces.index(trace.id), traces.find(trace.id)
         if before is None or not _is_held(before, mine):

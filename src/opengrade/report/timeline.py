@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
-from opengrade.core.conversation import calls_in, turns_of
+from opengrade.core.conversation import as_list, calls_in, turns_of
 from opengrade.core.encoding import Json, text_of
 from opengrade.core.item import Item, ToolCall, sample_of
 from opengrade.core.tool_calls import result_text
@@ -41,10 +41,10 @@ def events_of(item: Json, notes: Iterable[Json]) -> list[Event]:
         return []
     note = next((each for each in notes if each.keys() >= {"matched", "unexpected"}), {})
     # The calls of a history that came with the dataset were not scored.
-    first = len(calls) - len(_listed((sample.context or {}).get("tool_calls")))
-    met = {pair[1]: pair[0] for pair in _listed(note.get("matched")) if _is_pair(pair)}
-    unexpected = _listed(note.get("unexpected"))
-    missing = [n for n in expected if n in _listed(note.get("missing"))]
+    first = len(calls) - len(as_list((sample.context or {}).get("tool_calls")))
+    met = {pair[1]: pair[0] for pair in as_list(note.get("matched")) if _is_pair(pair)}
+    unexpected = as_list(note.get("unexpected"))
+    missing = [n for n in expected if n in as_list(note.get("missing"))]
 
     events, place = [], -max(first, 0)
     for turn in turns:
@@ -70,12 +70,8 @@ def events_of(item: Json, notes: Iterable[Json]) -> list[Event]:
     ]
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _is_pair(value: Any) -> bool:
-    return [type(each) for each in _listed(value)] == [int, int]
+    return [type(each) for each in as_list(value)] == [int, int]
 
 
 def _text(document: Any) -> str:

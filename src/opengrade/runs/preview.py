@@ -65,7 +65,7 @@ def estimate(project: Workspace, experiment_id: str, request: PackRequest) -> Es
             found.items += 1
             found.application_calls += request.asks
             item, results = _imagined(item) if request.asks else item, dict[str, Result]()
-            session.usage.reused += verdicts.reuser.fill(item, results, verdicts.of([item]))
+            session.usage.reused += verdicts.reuser.fill(0, item, results, verdicts.of([item]))
             yield runner, item, results
 
     if request.baseline:

@@ -6,6 +6,7 @@ from itertools import chain, groupby
 from math import ceil, inf
 from typing import Annotated, Any, Self, TypeVar
 
+from msgspec.structs import astuple
 from pydantic import Field
 
 from opengrade.core.encoding import Json, text_of, to_json
@@ -230,16 +231,7 @@ def _lines(
     row: ItemResults, place: str, metric: str | None = None, label: str | None = None
 ) -> list[ResultLine]:
     return [
-        ResultLine(
-            result.score,
-            result.label,
-            result.explanation,
-            result.metadata,
-            result.custom,
-            item_id=row.item_id,
-            metric=name,
-            position=place,
-        )
+        ResultLine(*astuple(result), item_id=row.item_id, metric=name, position=place)
         for name, result in row.results.items()
         if (metric is None or name == metric) and (label is None or result.label == label)
     ]

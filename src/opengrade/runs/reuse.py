@@ -49,10 +49,12 @@ def _identity(metric: ResolvedMetric) -> str:
 class Reuser:
     """Knows each judgement by a hash of the judge and of all that it reads."""
 
-    def __init__(self, metrics: Iterable[ResolvedMetric], retrieval_only: bool) -> None:
+    def __init__(self, metrics: Iterable[ResolvedMetric], options: RunOptions) -> None:
+        # Where no output is yet to come, the plan hashes each item and scoring need not.
+        self.by_offset = not (options.asks or options.caller)
         self._metrics = {each.name: each for each in _judges(metrics)}
         self._identities = {name: _identity(each) for name, each in self._metrics.items()}
-        self._runner = Runner(list(self._metrics.values()), retrieval_only=retrieval_only)
+        self._runner = Runner(list(self._metrics.values()), retrieval_only=options.retrieval_only)
 
     def keys(self, item: Item) -> Iterator[tuple[str, str]]:
         """Yields the name and the hash of each judgement that the item needs."""
@@ -62,6 +64,7 @@ class Reuser:
 
     def fill(
         self,
+        offset: int,
         item: Item,
         results: dict[str, Result],
         known: Mapping[str, Judged],
@@ -69,7 +72,8 @@ class Reuser:
     ) -> int:
         """Adds the known results that the item lacks, and returns how many."""
         before = len(results)
-        for name, key in self.keys(item) if known else ():
+        placed = ((name, f"{offset} {name}") for name in self._metrics)
+        for name, key in (placed if self.by_offset else self.keys(item)) if known else ():
             if name not in results and key in known:
                 found = _at_threshold(known[key], self._metrics[name].threshold)
                 if found:
@@ -104,7 +108,7 @@ class BaselineVerdicts(Spill):
         super().__init__()
         self._project, self._options, self._trigger = project, options, trigger
         self._identities = set(map(_identity, _judges(metrics)))
-        self.reuser = Reuser(metrics, options.retrieval_only)
+        self.reuser = Reuser(metrics, options)
         self._wanted, self._any = may_reuse(metrics, options), False
 
     def __enter__(self) -> Self:
@@ -119,21 +123,22 @@ class BaselineVerdicts(Spill):
     def of(self, items: Iterable[Item]) -> dict[str, Judged]:
         """Returns those that the items may need. Answers that are yet to come go by the item."""
         found = {}
-        for item in items if self._any else ():
+        for offset, item in enumerate(items if self._any else ()):
             if self._options.asks:
-                keys = (self.get(_item_key(item)) or b"").decode().split()
+                keys = [("", key) for key in (self.get(_item_key(item)) or b"").decode().split()]
             else:
-                keys = [key for _, key in self.reuser.keys(item)]
-            for key in keys:
+                keys = list(self.reuser.keys(item))
+            for name, key in keys:
                 if body := self.get(key):
-                    found[key] = msgspec.json.decode(body, type=Judged)
+                    place = f"{offset} {name}" if self.reuser.by_offset else key
+                    found[place] = msgspec.json.decode(body, type=Judged)
         return found
 
     def _read(self, baseline: Run) -> None:
         same = {
             each.name: each for each in baseline.evaluators if _identity(each) in self._identities
         }
-        theirs, shards = Reuser(same.values(), False), Shards(self._project, baseline)
+        theirs, shards = Reuser(same.values(), RunOptions()), Shards(self._project, baseline)
         for shard, commit in shards.commits().items() if same else ():
             for item, row in zip(shards.items(shard), shards.results(shard, commit), strict=True):
                 for name, key in theirs.keys(item):

@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from itertools import starmap
 from math import inf
 from typing import cast
 
@@ -23,7 +24,7 @@ from opengrade.projects.outputs import with_output
 from opengrade.runs.answer_stage import AnswerStage
 from opengrade.runs.plan import fan_out, wanted
 from opengrade.runs.reuse import Reuser, may_reuse, planned_verdicts
-from opengrade.runs.run import RUNS, Run
+from opengrade.runs.run import RUNS, Run, execution_of
 from opengrade.runs.shards import NOT_RUN, Commit, Shards
 
 POLL_SECONDS = 0.5
@@ -104,7 +105,7 @@ class Scorer:
     ) -> None:
         check_unchanged(run, runtime.judge)
         self._run = run
-        self._execution = Execution(run.project_id, run.id, run.generation)
+        self._execution = execution_of(run)
         self._project = runtime.project(run.project_id)
         self._shards = Shards(self._project, run)
         self._deadline = inf if seconds is None else time.monotonic() + seconds
@@ -121,9 +122,8 @@ class Scorer:
             spent=spent,
         )
         self._loop = ItemLoop(session)
-        self._reuser = None
-        if may_reuse(run.evaluators, run.options):
-            self._reuser = Reuser(run.evaluators, run.options.retrieval_only)
+        reuses = may_reuse(run.evaluators, run.options)
+        self._reuser = Reuser(run.evaluators, run.options) if reuses else None
         share = run.target.concurrency // scorers if run.target else 0
         self._stage = AnswerStage(self._project, run, share) if run.has_answer_stage else None
         # The target's calls in flight are paid for, so they may end after the deadline.
@@ -175,19 +175,20 @@ class Scorer:
         reuser, capture = self._reuser, self._project.runtime.capture_content
         known = planned_verdicts(self._shards, shard) if reuser else {}
 
-        def to_score(item: Item, row: ItemResults) -> Work:
+        def to_score(offset: int, item: Item) -> Work:
+            row = work.rows[offset]
             if reuser:
-                work.usage.reused += reuser.fill(item, row.results, known, capture)
+                work.usage.reused += reuser.fill(offset, item, row.results, known, capture)
             return self._runner, item, row.results
 
         if self._stage is None:
-            each = map(to_score, work.items, work.rows)
+            each = starmap(to_score, enumerate(work.items))
             return await self._loop.score(each, work.advance, work.spend)
 
         def arrive(outputs: dict[int, Json]) -> None:
             work.answered += len(outputs)
             each = (
-                to_score(cast(Item, with_output(dict(work.items[n]), output)), work.rows[n])
+                to_score(n, cast(Item, with_output(dict(work.items[n]), output)))
                 for n, output in outputs.items()
             )
             scoring.create_task(self._loop.score(each, work.advance, work.spend))

@@ -84,21 +84,18 @@ def grid_rows(
         return Rows(iter(()), False, [])
     position = find_header(top, options).position
     number, header = top[position]
-    hints = [f"The header is row {number}; the text above it is not read."] if position else []
-    table = _Table(header, options, problems, hints, ragged)
-    return Rows(table.rows(chain(top[position + 1 :], lines)), False, hints)
+    table = _Table(header, options, problems, ragged)
+    if position:
+        table.hints.append(f"The header is row {number}; the text above it is not read.")
+    return Rows(table.rows(chain(top[position + 1 :], lines)), False, table.hints)
 
 
 class _Table:
     def __init__(
-        self,
-        header: list[str],
-        options: ReadOptions,
-        problems: Problems,
-        hints: list[str],
-        ragged: bool,
+        self, header: list[str], options: ReadOptions, problems: Problems, ragged: bool
     ) -> None:
-        self._header, self._problems, self._hints, self._ragged = header, problems, hints, ragged
+        self._header, self._problems, self._ragged = header, problems, ragged
+        self.hints: list[str] = []
         self._is_known = partial(_is_known, options)
         width = max(n for n, cell in enumerate(header, 1) if cell.strip())
         if width > MAX_COLUMNS:
@@ -129,8 +126,8 @@ class _Table:
         names, width = self._names, len(self._names)
         for number, cells in lines:
             if width > 1 and [cells[0].lstrip("\ufeff"), *cells[1:]] == self._header:
-                if not any("repeats the header" in hint for hint in self._hints):
-                    self._hints.append(f"Row {number} repeats the header; such rows are not read.")
+                if not any("repeats the header" in hint for hint in self.hints):
+                    self.hints.append(f"Row {number} repeats the header; such rows are not read.")
                 continue
             if len(cells) != width and not self._fits(number, cells):
                 continue

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from itertools import groupby
 from math import isfinite
 from operator import itemgetter
+from typing import NamedTuple
 
 from opengrade.core.encoding import clean_text, from_json, to_json
 from opengrade.core.spill import Spill
@@ -13,11 +14,16 @@ from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.problems import Problems
 from opengrade.datasets.streams import Origin, decoded, lines_of, name_of, open_bytes
 
-# By a line's number of columns: where its document and its figure are, and the figure's sign.
+
+class Layout(NamedTuple):
+    columns: str
+    # By a line's number of columns: where its document and its figure are, and the figure's sign.
+    places: dict[int, tuple[int, int, int]]
+
+
 # Three columns are the short forms of MS MARCO's runs, which give a rank, and BEIR's qrels.
-Layouts = dict[int, tuple[int, int, int]]
-_RUN: Layouts = {6: (2, 4, 1), 3: (1, 2, -1)}
-_QRELS: Layouts = {4: (2, 3, 1), 3: (1, 2, 1)}
+_RUN = Layout("query Q0 document rank score tag", {6: (2, 4, 1), 3: (1, 2, -1)})
+_QRELS = Layout("query 0 document relevance", {4: (2, 3, 1), 3: (1, 2, 1)})
 _BEIR_HEADER = ["query-id", "corpus-id", "score"]
 
 
@@ -27,9 +33,9 @@ def trec_rows(
 ) -> Iterator[Rows]:
     hints = ["TREC files hold no question text, so each item's question is its query id."]
     with Spill() as ranked, Spill() as judged:
-        _load(run, _RUN, "query Q0 document rank score tag", ranked, options, problems)
+        _load(run, _RUN, ranked, options.encoding, problems)
         qrels_problems = Problems(name_of(qrels))
-        _load(qrels, _QRELS, "query 0 document relevance", judged, options, qrels_problems)
+        _load(qrels, _QRELS, judged, options.encoding, qrels_problems)
         unjudged = sum(judged.get(query) is None for query, _ in ranked.items())
         if unjudged == len(ranked):
             raise problems.error(f"none of its query ids is in {qrels_problems.name}")
@@ -56,17 +62,10 @@ def _joined(ranked: Spill, judged: Spill) -> Iterator[dict[str, object]]:
             }
 
 
-def _load(
-    source: Origin,
-    layouts: Layouts,
-    form: str,
-    into: Spill,
-    options: ReadOptions,
-    problems: Problems,
-) -> None:
+def _load(source: Origin, layout: Layout, into: Spill, encoding: str, problems: Problems) -> None:
     problems.unit = "line"
-    with open_bytes(source, problems) as data, decoded(data, options.encoding, problems) as text:
-        entries = _entries(lines_of(text), layouts, form, problems)
+    with open_bytes(source, problems) as data, decoded(data, encoding, problems) as text:
+        entries = _entries(lines_of(text), layout, problems)
         for query, group in groupby(entries, itemgetter(0)):
             earlier = from_json(into.get(query) or b"[]")
             into.put(query, to_json(earlier + [entry[1:] for entry in group]))
@@ -77,20 +76,20 @@ def _load(
 
 
 def _entries(
-    lines: Iterator[str], layouts: Layouts, form: str, problems: Problems
+    lines: Iterator[str], layout: Layout, problems: Problems
 ) -> Iterator[tuple[str, float, str]]:
     width = None
     for number, line in enumerate(lines, 1):
         cells = clean_text(line).split()
         if not cells or cells[0].startswith("#") or cells == _BEIR_HEADER:
             continue
-        width = width or (len(cells) if len(cells) in layouts else None)
+        width = width or (len(cells) if len(cells) in layout.places else None)
         try:
-            document, place, sign = layouts[len(cells)]
+            document, place, sign = layout.places[len(cells)]
             figure = float(cells[place].replace(",", "."))
         except (KeyError, ValueError):
             figure = float("nan")
         if len(cells) == width and isfinite(figure):
             yield cells[0], sign * figure, cells[document]
         else:
-            problems.add(number, f"expected the columns: {form}")
+            problems.add(number, f"expected the columns: {layout.columns}")
