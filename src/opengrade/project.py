@@ -94,7 +94,7 @@ class Project(start.RunStarter):
     evaluate = start.evaluate
     estimate = preview.estimate
 
-    list_runs = control.list_runs
+    list_runs = review.list_runs
     find_run = control.find_run
     get_run = control.get_run
     delete_run = deletion.delete_run

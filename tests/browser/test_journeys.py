@@ -160,5 +160,7 @@ def test_a_person_overturns_a_wrong_fail_and_audits_the_judge(
     page.keyboard.press("p")
     expect(page.get_by_role("status")).to_contain_text("you said pass, and the judge said")
     page.wait_for_load_state()
+    ways_out = page.locator("main a").evaluate_all("links => links.map((a) => a.pathname)")
+    assert (ways_out, page.get_by_label("Mode").count()) == ([project], 0)
     page.keyboard.press("s")
     expect(page.get_by_role("status")).to_contain_text("1 skipped")

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.site import Site, in_browser
+from tests.support.labelling import TONE, answers, by_the_word
 from tests.support.otlp import Traffic, interaction
 from tests.support.waiting import eventually
 
@@ -114,3 +115,42 @@ def test_a_trace_shows_its_skips_and_a_refusal_keeps_the_typed_answer(site, page
     site.press("Add to dataset")
     expect(page.get_by_role("alert")).to_have_text("Give the dataset a name.")
     expect(site.field("expected_output")).to_have_value("Typed by a person.")
+
+
+def test_what_was_typed_outlasts_the_session_and_a_token_without_the_scope(site, page):
+    site.open("/metrics-sets/new")
+    site.field("kind-0").select_option("regex")
+    site.field("config-0").fill("""# A comment.\npattern: '"<&é'""")
+    site.field("name").fill("Typed")
+    page.context.clear_cookies()
+    site.press("Save")
+    for scopes in (["ingest"], ["read"], ["read", "write"]):
+        site.field("token").fill(site.service.token(site.path, *scopes))
+        site.press("Sign in")
+        if "read" in scopes:
+            site.press("Send the form again")
+    expect(page.get_by_role("status")).to_have_text("Version 1")
+    [made] = [each for each in site.api("GET", "/metrics-sets")["items"] if each["name"] == "Typed"]
+    assert made["metrics"][0]["config"] == {"pattern": '"<&é'}
+
+
+def test_a_label_that_was_not_seen_is_replaced_only_on_a_second_word(site, page):
+    site.service.judge.respond = by_the_word
+    site.sign_in("read", "label")
+    run = site.run(answers("fine"), metrics=TONE)
+    site.open(f"{run}/items/0-0")
+    theirs = {"item_id": "q0", "metric": "tone", "label": "fail", "note": "Too curt."}
+    site.service.ok("POST", f"{run}/labels", theirs)
+
+    def stored():
+        return [(each["label"], each["note"]) for each in site.api("GET", "/labels")["items"]]
+
+    site.field("note").fill("Brief is good.")
+    site.press("Should pass")
+    expect(page.get_by_role("alert")).to_contain_text("fail by operator: “Too curt.”")
+    assert stored() == [("fail", "Too curt.")]
+    site.press("Replace it with mine")
+    assert stored() == [("pass", "Brief is good.")]
+    assert site.service.call("POST", f"{run}/labels", theirs).status_code == 409
+    site.press("Remove the label")
+    assert stored() == []

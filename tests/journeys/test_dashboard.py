@@ -1,18 +1,25 @@
 """The dashboard's guards and forms, over HTTP."""
 
+import ast
 import json
 import random
 import re
 from itertools import product
+from pathlib import Path
 
 import httpx
 import pytest
 
+import opengrade
 from opengrade.gate.comparison import Move
 from opengrade.project import Project
+from opengrade.report.form_words import in_form_words
+from opengrade.report.pages import compile_templates, environment
 from opengrade.runs import review as reviews
 from opengrade.web.routing import ROUTES, is_page
+from tests.support.api import experiment_on, scored
 from tests.support.hosts import serving
+from tests.support.labelling import TONE, answers, by_the_word
 from tests.support.releases import items
 from tests.support.waiting import eventually
 
@@ -183,3 +190,68 @@ def test_a_search_counts_what_the_comparison_counts(cli, write, home, monkeypatc
             row = found["items"][-1]
             other = project.get_item(before, row["baseline_position"]).item["id"]
             assert other.partition("@")[0] == row["id"].partition("@")[0]
+
+
+def test_another_sites_form_is_not_offered_for_sending_again(served):
+    path, forged = f"{served.project()}/start", {"Origin": "https://other.example"}
+    for client in (visitor(served), visitor(served, served.admin_token)):
+        assert "planted" not in client.post(path, data={"name": "planted"}, headers=forged).text
+        assert "planted" in client.post(path, data={"name": "planted"}).text
+
+
+def test_lists_follow_labels_within_their_allowance(judge, cli, home, monkeypatch):
+    judge.respond = by_the_word
+    first, _, _ = (opengrade.evaluate(answers("fine"), metrics=TONE) for _ in range(3))
+    monkeypatch.setattr(reviews, "LISTED_ITEMS", 101)
+    opengrade.label(first, "q0", "tone", "fail")
+
+    def marks(text):
+        return text.count("(by labels; was pass)"), text.count("(before the latest labels)")
+
+    assert marks(cli("runs").out) == (1, 2)
+    with serving(home, None) as service:
+        assert "The gate failed" in httpx.get(f"{service.url}/runs/{first.id}").text
+        listed = httpx.get(f"{service.url}/projects/default").text
+    assert (marks(listed), listed.count('badge fail">fail')) == ((3, 0), 3)
+    assert cli("show", first.id, "--json").json["gate"]["verdict"] == "pass"
+    opengrade.remove_label(first, "q0", "tone")
+    assert marks(cli("runs").out) == (0, 0)
+
+
+def test_the_audit_gives_no_pass_rate_while_an_item_waits(served, judge):
+    judge.respond = by_the_word
+    experiment = experiment_on(served, served.project(), answers(*["fine"] * 21))
+    run = f"/runs/{scored(served, experiment, metrics=TONE)['id']}"
+    client, rates = visitor(served, served.admin_token), []
+    while waiting := served.ok("GET", f"{run}/audit", metric="tone")["next"]:
+        answer = {"metric": "tone", "position": waiting["position"], "label": "pass"}
+        served.ok("POST", f"{run}/audit", answer)
+        rates.append("the judge alone" in client.get(f"{run}/queue?mode=audit").text)
+    assert rates == [False] * 20 + [True]
+
+
+def test_a_page_names_its_own_remedy_and_a_report_the_flag(cli, write, home, tmp_path):
+    given = "--policy", write("p.yaml", "exact_match: {max_drop: 0}")
+    rows, report = write("d.jsonl", items([1])), tmp_path / "report.html"
+    run = cli("run", rows, "--metric", "exact_match", *given, "--html", report, "--json").json
+    assert "give one with --baseline" in report.read_text()
+    with serving(home, None) as service:
+        for path in (f"/runs/{run['id']}", "/projects/default"):
+            assert "choose one to compare" in httpx.get(service.url + path).text
+
+
+def test_no_message_of_the_gate_reaches_a_page_with_a_bare_flag():
+    flagged = [
+        node.value
+        for path in Path(opengrade.__file__).with_name("gate").glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Constant) and re.search(r"--\w", str(node.value))
+    ]
+    assert flagged
+    for message in flagged:
+        assert "--" not in re.sub("`.*?`", "", in_form_words(message))
+
+
+def test_every_template_can_be_compiled_ahead_and_stays_so():
+    compile_templates()
+    assert {name for _, name in environment().cache} == set(environment().list_templates(["html"]))

@@ -5,6 +5,7 @@ import json
 from tests.support.judging import shown
 from tests.support.stub_judge import Reply
 
+TONE = [{"name": "tone", "kind": "llm_judge", "config": {"criteria": "It is polite."}}]
 METRICS = "metrics: [{name: tone, kind: llm_judge, config: {criteria: It is polite.}}]"
 
 

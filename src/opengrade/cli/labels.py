@@ -25,11 +25,16 @@ def label(
     note: Annotated[str, typer.Option(metavar="TEXT", help="Why. `judge align` reads it.")] = "",
     trial: Trial = None,
     turn: Turn = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another person's label.")
+    ] = False,
 ) -> None:
     """Say whether a judge should pass an item. It holds until the item's content changes."""
     from opengrade.sdk import labels
 
-    given = labels.label(run, item, metric, verdict, note=note, trial=trial, turn=turn)
+    given = labels.label(
+        run, item, metric, verdict, note=note, trial=trial, turn=turn, overwrite=overwrite
+    )
     typer.echo(printable(f"Labelled {given.item_id} as {given.label} on {given.metric}."))
     typer.echo(f"To decide again: opengrade gate {given.run_id}")
 

@@ -26,6 +26,7 @@ def serve(
     """Serve the API and the dashboard from this machine's store."""
     from opengrade.hosts.local.wiring import server
     from opengrade.hosts.settings import load_settings
+    from opengrade.report.pages import compile_templates
     from opengrade.web.app import handle
     from opengrade.web.server import is_loopback, listen
 
@@ -44,6 +45,7 @@ def serve(
             receive_upload=receive_upload,
             loopback_only=open_access,
         )
+        compile_templates()
         address = f"[{host}]" if ":" in host else host
         typer.echo(f"Serving on http://{address}:{http.effective_port}")
         http.run()

@@ -208,9 +208,10 @@ def print_runs(runs: list[Run], as_json: bool) -> None:
 
 
 def _state(run: Run) -> Text:
-    state = (
-        Text(run.gate.verdict, COLOURS[run.gate.verdict]) if run.gate else Text(run.status.lower())
-    )
+    state = Text(run.status.lower())
+    if run.gate:
+        verdict, remark = wording.listed(run)
+        state = Text(verdict + remark, COLOURS[verdict])
     return state.append(f" ({run.stop_reason})" if run.stop_reason else "").append(
         " (cut)" * bool(run.options.cut)
     )

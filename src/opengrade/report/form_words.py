@@ -23,6 +23,22 @@ _REWORDED = [
     (r"--document-separator", "“Document separator”"),
     (r"--list-separator", "“List separator”"),
     (r"--qrels FILE", "`opengrade run --qrels FILE`"),
+    (r"--trials\b", "“Trials”"),
+    (r"\bgive (one|another) with --baseline", r"choose \1 to compare with, on the run's page"),
+    (r"`opengrade baseline set`( or by exporting it)?", "“Accept this run as a baseline”"),
+    (r"\bas in --metric (\w+)", r"such as \1, in a metrics set"),
+    (
+        r"\bset (allow_mismatch) to (\w+)",
+        r"start a run with “Compare despite a mismatch” (in a policy, `\1: \2`)",
+    ),
+    (
+        r"\bwith (min_scored) ([\d.]+)",
+        r"by starting a run with “Least share scored” \2 (in a policy, `\1: \2`)",
+    ),
+    (r"\bwith (--each-turn|--outputs \w+)", r"with `opengrade run \1`"),
+    (r"; `opengrade [a-z ]+` lists them", ""),
+    (r"(?<!run )(?<!call )`opengrade ", "the command `opengrade "),
+    (r"\b(set|check) LLM_MODEL", r"\1 the server's environment variable LLM_MODEL"),
     # A validator's words.
     (r"\b(Input|String|Value) should be\b", "must be"),
     (r"\bString should have at least 1 character\b|\bField required\b", "must be filled in"),

@@ -43,6 +43,10 @@ class Links:
     def has(self, position: str) -> bool:
         return self.held is None or position in self.held
 
+    def words(self, message: str) -> str:
+        """The dashboard has controls, where a file's reader has the command line."""
+        return in_form_words(message) if self.base else message
+
     def run(self) -> str:
         query = _query({"baseline": self.view.get("baseline"), "group_by": self.view.get("slices")})
         return f"{self.base}?{query}".removesuffix("?")
@@ -64,6 +68,12 @@ def _query(values: Mapping[str, object]) -> str:
 
 def render(template: str, /, **context: Any) -> str:
     return environment().get_template(template).render(**context)
+
+
+def compile_templates() -> None:
+    """Does now what would otherwise be most of the first request for each page."""
+    for name in environment().list_templates(["html"]):
+        environment().get_template(name)
 
 
 @cache

@@ -71,6 +71,17 @@ def only_for(run: Run) -> str:
     return f", for {run.options.cut} only" if run.options.cut else ""
 
 
+def listed(run: Run) -> tuple[Verdict, str]:
+    """Returns a finished run's verdict for a list, and what later labels have to do with it."""
+    assert run.gate
+    later, recorded = run.by_labels, run.gate.verdict
+    if later is None or later.verdict == recorded:
+        return recorded, ""
+    if later.verdict is None:
+        return recorded, " (before the latest labels)"
+    return later.verdict, f" (by labels; was {recorded})"
+
+
 def unchecked(run: Run) -> list[str]:
     """Lists what a pass says nothing about."""
     return run.gate.unchecked if run.gate and run.gate.verdict == Verdict.PASS else []

@@ -10,7 +10,6 @@ from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError, NotFoundError
 from opengrade.core.identity import Request, now
 from opengrade.core.ports import Execution
-from opengrade.core.records import After, Limit, Page
 from opengrade.core.usage import Budget
 from opengrade.core.workspace import Workspace
 from opengrade.projects.experiments import EXPERIMENTS
@@ -75,18 +74,6 @@ def runs_called(project: Workspace, name: str) -> Iterator[Run]:
         return RUNS.of(project).all(reverse=True, batch=5)
     pointers = RUN_NAMES.of(project).all(f"{digest(name)}#", reverse=True)
     return filter(None, (RUNS.of(project).find(pointer.id) for pointer in pointers))
-
-
-def list_runs(
-    project: Workspace, experiment_id: After = None, after: After = None, limit: Limit = 20
-) -> Page[Run]:
-    """Newest first. With a filter, a page may be short or empty and still have a next one."""
-    found = RUNS.of(project).page(after=after, limit=limit, reverse=True)
-    kept = [run for run in found if experiment_id in (None, run.experiment_id)]
-    return Page(
-        items=[current(project, run) for run in kept],
-        next=found[-1].id if len(found) == limit else None,
-    )
 
 
 def current(project: Workspace, run: Run) -> Run:

@@ -41,6 +41,7 @@ class NewLabel(Request):
     metric: Text
     label: PassOrFail
     note: LabelNote = ""
+    overwrite: bool = Field(default=False, description="Also if another person labelled it.")
 
 
 class ImportedLabel(Request):
@@ -70,6 +71,9 @@ def set_label(project: Workspace, run_id: str, request: NewLabel) -> HumanLabel:
     run = finished_run(project, run_id)
     place = _position_of(project, run, request.item_id)
     given = label_for(project, run, place, request.metric, request.label, request.note)
+    old = HUMAN_LABELS.of(project).find(given.id)
+    if old and old.by != given.by and _said(old) != _said(given) and not request.overwrite:
+        raise ConflictError(f"{old.told}. To replace that, pass --overwrite, or overwrite=true")
     HUMAN_LABELS.of(project).put(given.id, given)
     return given
 

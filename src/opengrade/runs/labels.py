@@ -44,6 +44,10 @@ class HumanLabel(Record):
     item_id: str = ""
     run_id: str | None = None
 
+    @property
+    def told(self) -> str:
+        return f"it is labelled {self.label} by {self.by}" + f": “{self.note}”" * bool(self.note)
+
 
 HUMAN_LABELS = Collection("labels", HumanLabel, "label")
 

@@ -1,14 +1,17 @@
 """Compares, groups and gates a finished run. Every interface comes through here."""
 
+from contextlib import suppress
+
 from pydantic import Field
 
-from opengrade.core.errors import InputError, NotFoundError
+from opengrade.core.errors import InputError, NotFoundError, StorageError
 from opengrade.core.identity import Name, Record
+from opengrade.core.records import After, Limit, Page
 from opengrade.core.workspace import Workspace
 from opengrade.gate.comparison import Analysis, GroupKeys
 from opengrade.gate.decide import check_names, decide
 from opengrade.gate.drops import regression
-from opengrade.gate.policy import Terms
+from opengrade.gate.policy import Terms, Verdict
 from opengrade.gate.warnings import RunWarning
 from opengrade.projects.tasks import Task, submit_task
 from opengrade.runs.analyze import analyze, baseline_of, kept
@@ -21,15 +24,17 @@ from opengrade.runs.baselines import (
     fell_from_blob,
     record_regression,
 )
-from opengrade.runs.control import LATEST
+from opengrade.runs.control import LATEST, current
 from opengrade.runs.labelling import finished_run
 from opengrade.runs.labels import Labels
 from opengrade.runs.relabelling import kept_relabelled, relabelled
-from opengrade.runs.run import Run, stored_run
+from opengrade.runs.run import RUNS, LabelledVerdict, Run, stored_run
 
 # Both runs together. Up to here, the work fits in a request with time to spare.
 INLINE_ITEMS = 50_000
 INLINE_SHARDS = 250
+# A list decides runs again until it has read this many items, with each run counting for 100 more.
+LISTED_ITEMS = 1200
 _RELABELLED = "labels_changed"
 _NOT_RECORDED = (
     "This token only reads, so `run` can still take this run as its baseline. "
@@ -104,6 +109,41 @@ def review_run(project: Workspace, run_id: str, request: ReviewRequest) -> Revie
         return Reviewed(review=_report(project, run, baseline, note, request, labels))
     given = {"run_id": run.id, "baseline_id": baseline and baseline.id, "keys": keys}
     return Reviewed(task=submit_task(project, "run.analyze", **given))
+
+
+def list_runs(
+    project: Workspace, experiment_id: After = None, after: After = None, limit: Limit = 20
+) -> Page[Run]:
+    """Newest first. With a filter, a page may be short or empty and still have a next one."""
+    found = RUNS.of(project).page(after=after, limit=limit, reverse=True)
+    runs = [current(project, run) for run in found if experiment_id in (None, run.experiment_id)]
+    _follow_labels(project, [run for run in runs if any(each.judge for each in run.evaluators)])
+    return Page(items=runs, next=found[-1].id if len(found) == limit else None)
+
+
+def _follow_labels(project: Workspace, judged: list[Run]) -> None:
+    """Sets `by_labels`. What is decided is kept, so that the next list gets further."""
+    if not judged:
+        return
+    labels, left = Labels(project, judged[0]), LISTED_ITEMS
+    for run in judged:
+        known = run.by_labels
+        if not run.metrics or run.labels_id == labels.id:
+            run.by_labels = None
+        elif not known or (known.labels_id, known.generation) != (labels.id, run.generation):
+            run.by_labels = _labelled(run, labels, None)
+            baseline = baseline_of(project, run) if run.items < left else None
+            if (work := 100 + run.items + (baseline.items if baseline else 0)) <= left:
+                left, asked = left - work, ReviewRequest(follow_labels=True)
+                with suppress(NotFoundError, StorageError):  # It may be deleted, or damaged.
+                    again = _report(
+                        project, run.model_copy(deep=True), baseline, None, asked, labels
+                    )
+                    run.by_labels = again.run.by_labels
+
+
+def _labelled(run: Run, labels: Labels, verdict: Verdict | None) -> LabelledVerdict:
+    return LabelledVerdict(verdict=verdict, labels_id=labels.id, generation=run.generation)
 
 
 def prepare_report(
@@ -187,6 +227,10 @@ def _report(
         if outdated:
             message = f"Labels have changed since. To decide again: opengrade gate {run.id}"
             run.warnings.append(RunWarning(code=_RELABELLED, message=message))
+    if outdated and request.follow_labels and not request.decides and run.gate:
+        run.by_labels = _labelled(run, labels, run.gate.verdict)
+        with suppress(NotFoundError):
+            RUNS.of(project).assign(run.id, by_labels=run.by_labels)
     add_corrected_rates(project, run, labels)
     run.comparison = comparison.brief() if comparison else None
     if request.gates and baseline and baseline.id != run.id and run.trigger != "file":

@@ -17,7 +17,7 @@ from opengrade.core.workspace import Collection, Workspace
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.gate.comparison import Cause, Comparison, GroupKeys, Scorecard
-from opengrade.gate.policy import STATED_MEANS, Gate, Terms, without_default_allowance
+from opengrade.gate.policy import STATED_MEANS, Gate, Terms, Verdict, without_default_allowance
 from opengrade.gate.summary import MetricStats
 from opengrade.gate.warnings import IDS_DIFFER, RunWarning
 from opengrade.runs.cuts import Cut
@@ -91,6 +91,12 @@ class LaterGate(Record):
     generation: int
 
 
+class LabelledVerdict(Record):
+    verdict: Verdict | None = Field(description="Null until the run has been decided again.")
+    labels_id: str | None
+    generation: int
+
+
 class Run(Record):
     id: str = Field(default_factory=new_id)
     project_id: str
@@ -109,6 +115,9 @@ class Run(Record):
     )
     later_gate: LaterGate | None = None
     labels_id: str | None = Field(default=None, description="Of the labels behind its figures.")
+    by_labels: LabelledVerdict | None = Field(
+        default=None, description="The verdict under later labels. A list brings it up to date."
+    )
     metrics: dict[str, MetricStats] = Field(default={})
     causes: dict[Cause, int] = Field(default={}, description="Failing items, by likely cause.")
     comparison: Comparison | None = Field(default=None, description="Without the flipped items.")

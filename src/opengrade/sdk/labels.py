@@ -57,11 +57,12 @@ def label(
     note: str = "",
     trial: int | None = None,
     turn: int | None = None,
+    overwrite: bool = False,
 ) -> HumanLabel:
     """Says whether a judge should `pass` or `fail` an item, in every run with the same content."""
     given = {"item_id": row_id(item_id, trial, turn), "metric": metric, "label": label}
     with validating():
-        request = NewLabel.model_validate(given | {"note": note})
+        request = NewLabel.model_validate(given | {"note": note, "overwrite": overwrite})
     project = connect()
     return project.set_label(_id_of(project, run), request)
 

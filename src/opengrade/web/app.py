@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
@@ -19,6 +20,7 @@ from opengrade.core.workspace import Runtime
 from opengrade.project import Project
 from opengrade.projects.directory import all_projects
 from opengrade.web.access import admit
+from opengrade.web.dashboard.forms import form_of
 from opengrade.web.dashboard.responses import problem_page
 from opengrade.web.otlp import as_status, export_traces
 from opengrade.web.routing import (
@@ -94,7 +96,15 @@ def _endpoint(resolver: APIGatewayHttpResolver, route: Route) -> Callable[..., R
             if route.function is export_traces:
                 return as_status(resolver.current_event, error)
             if is_page(route):
-                return problem_page(resolver.current_event, error, _visitor(resolver, path))
+                event, visitor = resolver.current_event, _visitor(resolver, path)
+                if route.method == "POST" and not route.public:
+                    # This refuses another site's form, and one too large to give back.
+                    with suppress(OpengradeError):
+                        sent = admit(
+                            runtime, event, replace(route, public=True), {}, open_access=False
+                        )
+                        return problem_page(event, error, visitor, form_of(sent).fields)
+                return problem_page(event, error, visitor)
             return error
 
     return endpoint

@@ -61,7 +61,7 @@ function uploadFrom(form) {
       note(byId("reading"), "Sending the file…", "status");
       sending = send(picker.files[0]).catch(() => {
         picker.value = "";
-        note(byId("reading"), "The file could not be sent. Choose it again.", "alert");
+        note(byId("reading"), "The file could not be sent. Choose it again or, if your session has ended, press Start to sign in.", "alert");
       });
       await sending;
       sending = null;

@@ -14,7 +14,7 @@ from opengrade.runs.labels import HUMAN_LABELS, as_judged, can_label, judges_in
 from opengrade.runs.results import ItemDetail
 from opengrade.runs.run import Run
 from opengrade.web.dashboard.forms import form_of
-from opengrade.web.dashboard.responses import page, redirect
+from opengrade.web.dashboard.responses import address_of, page, redirect, sentence
 from opengrade.web.routing import Call, Html, route
 
 Mode = Literal["look", "audit"]
@@ -36,10 +36,10 @@ def labelling_of(call: Call, run: Run, detail: ItemDetail) -> list[dict[str, Any
 @route("POST", f"{RUN}/items/<position>/label", "label", prefix="")
 def label_item(call: Call, run_id: str, position: str, metric: Text = "") -> Html:
     fields, run = form_of(call).fields, call.project.get_run(run_id)
-    _label(call, run, position, metric, fields)
     # The item's page gets back the baseline and the filters that it had.
     kept = urlencode(parse_qsl(fields.get("view", "")))
-    return redirect(f"/runs/{run.id}/items/{position}{'?' * bool(kept)}{kept}#labels")
+    onward = f"/runs/{run.id}/items/{position}{'?' * bool(kept)}{kept}#labels"
+    return _label(call, run, position, metric, fields, onward)
 
 
 @route("GET", f"{RUN}/queue", "read", prefix="")
@@ -82,6 +82,7 @@ def answer_queue(
     """`metric` is the queue's, which may be any, and `shown` the one that was answered."""
     fields, run = form_of(call).fields, call.project.get_run(run_id)
     skipped = fields.get("label") == "skip"
+    onward = f"/runs/{run.id}/queue?{urlencode({'mode': mode, 'metric': metric, 'start': start})}"
     if mode == "audit":
         given = {
             "label": None if skipped else fields.get("label", ""),
@@ -91,16 +92,34 @@ def answer_queue(
             answer = AuditAnswer.model_validate(given | {"metric": shown, "position": position})
         call.project.answer_audit(run.id, answer)
     elif not skipped:
-        _label(call, run, position, shown, fields)
-    query = urlencode({"mode": mode, "metric": metric, "start": start})
-    return redirect(f"/runs/{run.id}/queue?{query}")
+        return _label(call, run, position, shown, fields, onward)
+    return redirect(onward)
 
 
-def _label(call: Call, run: Run, position: str, metric: str, fields: dict[str, str]) -> None:
-    item_id = call.project.get_item(run.id, position).item["id"]
-    if fields.get("label") == "remove":
+def _label(
+    call: Call, run: Run, position: str, metric: str, fields: dict[str, str], onward: str
+) -> Html:
+    """Asks first, if that would undo a label which the person's page did not show."""
+    detail = call.project.get_item(run.id, position)
+    label, note, item_id = fields.get("label"), fields.get("note", ""), detail.item["id"]
+    old = {each["metric"]: each["given"] for each in labelling_of(call, run, detail)}.get(metric)
+    if old and old.at.isoformat() != fields.get("seen") and (old.label, old.note) != (label, note):
+        return page(
+            call,
+            "problem.html",
+            status=409,
+            heading="Someone has labelled this meanwhile",
+            problem=sentence(old.told),
+            typed=fields | {"seen": old.at.isoformat()},
+            next=address_of(call.event),
+            again="Remove it" if label == "remove" else "Replace it with mine",
+            back=onward,
+        )
+    if label == "remove":
         call.project.remove_label(run.id, item_id, metric)
-        return
-    with validating():
-        request = NewLabel.model_validate(fields | {"item_id": item_id, "metric": metric})
-    call.project.set_label(run.id, request)
+    else:
+        given = {"item_id": item_id, "metric": metric, "label": label, "note": note}
+        with validating():
+            request = NewLabel.model_validate(given | {"overwrite": True})
+        call.project.set_label(run.id, request)
+    return redirect(onward)

@@ -9,7 +9,7 @@ from opengrade.core.threads import ahead
 from opengrade.project import Project
 from opengrade.projects.directory import ProjectRecord, create_project
 from opengrade.report.charts import Point
-from opengrade.runs.run import Run
+from opengrade.runs.run import RUNS, Run
 from opengrade.web.access import is_secure
 from opengrade.web.dashboard.forms import form_of, told
 from opengrade.web.dashboard.responses import page, redirect
@@ -100,7 +100,7 @@ def runs_page(call: Call, after: After = None, dataset: str = "", name: str = ""
 
 def recent_runs(call: Call) -> list[Run]:
     """Returns the recent runs that have scores, newest first."""
-    newest = call.project.list_runs(limit=RECENT_RUNS).items
+    newest = RUNS.of(call.project).page(limit=RECENT_RUNS, reverse=True)
     return [run for run in newest if run.finished and run.metrics]
 
 

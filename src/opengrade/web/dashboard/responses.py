@@ -11,6 +11,7 @@ from pydantic import Field
 
 from opengrade.core.encoding import from_json, to_json
 from opengrade.core.errors import InputError
+from opengrade.report.form_words import in_form_words
 from opengrade.web.routing import MAX_RESPONSE_BYTES, Call, Html
 
 # A project's sections, each with its path below /projects/<id>.
@@ -70,20 +71,27 @@ def redirect(path: str, cookie: Cookie | None = None) -> Html:
 
 
 def problem_page(
-    event: APIGatewayProxyEventV2, error: Response[str], call: Call | None = None
+    event: APIGatewayProxyEventV2,
+    error: Response[str],
+    call: Call | None = None,
+    typed: dict[str, str] | None = None,
 ) -> Html:
-    """The API's answer to a failure, as a browser should see it."""
-    if error.status_code == HTTPStatus.UNAUTHORIZED:
-        asked = f"{event.raw_path}?{event.get('rawQueryString') or ''}".removesuffix("?")
+    """The API's answer to a failure, as a browser should see it. It holds what a form sent."""
+    status, asked = error.status_code, address_of(event)
+    if status == HTTPStatus.UNAUTHORIZED and not typed:
         return redirect(
             f"/sign-in?{urlencode({'next': asked if event.http_method == 'GET' else '/'})}"
         )
-    heading = _HEADINGS.get(error.status_code, "The server failed")
-    problem = sentence(from_json(error.body or "")["error"]["message"])
-    frame = _frame(call) if call else {}
-    return _html(
-        error.status_code, "problem.html", frame | {"heading": heading, "problem": problem}
-    )
+    problem = sentence(in_form_words(from_json(error.body or "")["error"]["message"]))
+    context = (_frame(call) if call else {}) | {"problem": problem, "next": asked}
+    if typed and status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return _html(HTTPStatus.FORBIDDEN, "sign_in.html", context | {"held": urlencode(typed)})
+    heading = _HEADINGS.get(status, "The server failed")
+    return _html(status, "problem.html", context | {"heading": heading, "typed": typed})
+
+
+def address_of(event: APIGatewayProxyEventV2) -> str:
+    return f"{event.raw_path}?{event.get('rawQueryString') or ''}".removesuffix("?")
 
 
 def sentence(message: object) -> str:

@@ -1,6 +1,7 @@
 """Exchanging a token for a cookie."""
 
 import re
+from urllib.parse import parse_qsl
 
 from aws_lambda_powertools.shared.cookies import Cookie, SameSite
 
@@ -17,19 +18,25 @@ _OWN_PATH = re.compile(r"/(?!/)[\w\-.~/?&=%+,:*]*", re.ASCII)
 
 @route("GET", "/sign-in", None, public=True, prefix="")
 def sign_in_page(call: Call, next: str = "/") -> Html:  # noqa: A002
-    return page(call, "sign_in.html", next=next[:2000])
+    return page(call, "sign_in.html", next=next[:2000], held="")
 
 
 @route("POST", "/sign-in", None, public=True, prefix="")
 def sign_in(call: Call) -> Html:
     fields = form_of(call).fields
-    onward = fields.get("next", "/")[:2000]
+    onward, held = fields.get("next", "/")[:2000], fields.get("held", "")
+    onward = onward if _OWN_PATH.fullmatch(onward) else "/"
     try:
         secret = begin_session(call.runtime, fields.get("token", ""))
     except (AccessError, ScopeError) as problem:
-        return page(call, "sign_in.html", status=403, next=onward, problem=told(problem))
+        return page(call, "sign_in.html", status=403, next=onward, held=held, problem=told(problem))
     cookie = _cookie(call, secret, SESSION_SECONDS)
-    return redirect(onward if _OWN_PATH.fullmatch(onward) else "/", cookie)
+    if not held:
+        return redirect(onward, cookie)
+    typed = dict(parse_qsl(held))
+    shown = page(call, "problem.html", heading="You are signed in", next=onward, typed=typed)
+    shown.cookies.append(cookie)
+    return shown
 
 
 @route("POST", "/sign-out", None, public=True, prefix="")
