@@ -94,13 +94,13 @@ def _blind(row: sets.Json, kind: str) -> sets.Json:
 
 
 def by_opengrade(kind: str, items: list[sets.Json], work: Path) -> dict[str, list[Judged]]:
-    from opengrade.calibration import trial
+    from opengrade.calibration.bench import Bench as JudgeBench
     from opengrade.evaluators.metrics import MetricEntry
     from opengrade.evaluators.runner import Runner
     from opengrade.hosts.local.wiring import local_runtime
 
     os.environ["OPENGRADE_HOME"] = str(work / "store")
-    bench = trial.Bench(local_runtime())
+    bench = JudgeBench(local_runtime())
     runner = Runner(bench.judges(MetricEntry(kind=kind)))
     rows = bench.score([(runner, item) for item in items], use_cache=True)
     results = (row[kind] for row in rows)

@@ -11,7 +11,7 @@ from opengrade.core.conversation import replies_of
 from opengrade.datasets import read_dataset, read_records
 from opengrade.live import otlp
 from opengrade.live.items import traced_item
-from opengrade.report.timeline import events_of
+from opengrade.report.item_view import events_of
 from tests.support.judging import bench, shown  # noqa: F401
 from tests.support.otlp import export, span
 

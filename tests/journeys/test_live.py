@@ -24,8 +24,7 @@ from opengrade.hosts.local.wiring import local_runtime
 from opengrade.jobs import run_job
 from opengrade.live import ingest, otlp
 from opengrade.live import status as reading
-from opengrade.live.cap import CappedLlm
-from opengrade.live.scoring import is_sampled
+from opengrade.live.scoring import CappedLlm, is_sampled
 from opengrade.live.traces import Traces
 from opengrade.projects.directory import project_record
 from opengrade.triggers import schedules
@@ -283,7 +282,7 @@ def test_a_judge_that_was_unavailable_is_asked_again_alone(judge, monkeypatch):
     trace = stepped.work(times=2)
     assert ([each.label for each in trace.scores], trace.score_warning) == (["PASS", "PASS"], None)
     assert (judge.stats["calls"], stepped.jobs) == (2, [])
-    (dot,) = Traces(stepped.store).dots("answer_relevance").all()
+    (dot,) = Traces(stepped.store).score_points("answer_relevance").all()
     assert dot.label == "PASS"
 
 

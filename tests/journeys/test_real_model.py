@@ -6,8 +6,8 @@ import os
 import pytest
 from typer.testing import CliRunner
 
+from opengrade.calibration.bench import Bench
 from opengrade.calibration.sanity import items_of, runner_for
-from opengrade.calibration.trial import Bench
 from opengrade.cli.judge import app
 from opengrade.evaluators.judges import JUDGES
 from opengrade.hosts.local.wiring import local_runtime

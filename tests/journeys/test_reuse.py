@@ -4,7 +4,7 @@ import pytest
 
 import opengrade
 from opengrade.core.result import Result
-from opengrade.runs.reuse import Judged, _at_threshold
+from opengrade.runs.reuse import StoredVerdict, _at_threshold
 from tests.support.releases import rows
 
 JUDGES = ["groundedness", "correctness", "answer_relevance", "context_recall", "context_precision"]
@@ -56,5 +56,5 @@ def test_a_server_trusts_only_its_own_runs(baseline, served, monkeypatch):
     ],
 )
 def test_todays_threshold_applies(label, then, now, expected):
-    found = _at_threshold(Judged(Result(0.8, label, None, {}), then), now)
+    found = _at_threshold(StoredVerdict(Result(0.8, label, None, {}), then), now)
     assert (found and found.label) == expected

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 from opengrade.cli.kinds import reference
-from opengrade.evaluators.catalog import catalog
-from opengrade.evaluators.registry import BUILT_IN
+from opengrade.evaluators.registry import BUILT_IN, catalog
 from opengrade.web.openapi import document
 
 DOCS = Path(__file__).parents[2] / "docs"

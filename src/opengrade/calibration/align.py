@@ -15,7 +15,7 @@ from opengrade.calibration.agreement import (
     first_half,
     thresholds_for,
 )
-from opengrade.calibration.trial import Bench
+from opengrade.calibration.bench import Bench
 from opengrade.core.encoding import Json, digest, text_of
 from opengrade.core.errors import ErrorType, InputError, OpengradeError, ScoringError
 from opengrade.core.item import Item

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from opengrade.calibration import labels
 from opengrade.calibration.agreement import Agreement, Judged, Tuning, agreement, tune
-from opengrade.calibration.trial import Bench
+from opengrade.calibration.bench import Bench
 from opengrade.core.encoding import Json, digest, text_of
 from opengrade.core.errors import InputError
 from opengrade.core.item import Item

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, TypeAdapter, model_validator
 
-from opengrade.calibration.trial import Bench
+from opengrade.calibration.bench import Bench
 from opengrade.core.encoding import Json, from_json
 from opengrade.core.errors import ErrorType, InputError, validating
 from opengrade.core.identity import Share

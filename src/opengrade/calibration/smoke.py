@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from opengrade.calibration.bench import Bench
 from opengrade.calibration.sanity import runner_for
-from opengrade.calibration.trial import Bench
 from opengrade.core.item import Item
 from opengrade.core.result import Result
 from opengrade.core.usage import Usage

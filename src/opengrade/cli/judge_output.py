@@ -14,10 +14,10 @@ from rich.text import Text
 
 from opengrade.calibration.agreement import Interval
 from opengrade.calibration.align import Alignment
+from opengrade.calibration.bench import Bench
 from opengrade.calibration.calibrate import Calibration
 from opengrade.calibration.sanity import Fault, Sanity
 from opengrade.calibration.smoke import EXPECTED, Smoke
-from opengrade.calibration.trial import Bench
 from opengrade.cli import terminal
 from opengrade.core.encoding import plain, to_json
 from opengrade.core.errors import validating

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from opengrade.core.encoding import Json, text_of, to_json
 from opengrade.core.text import printable
-from opengrade.evaluators.catalog import KindInfo
+from opengrade.evaluators.registry import KindInfo
 
 _INTRODUCTION = """\
 # Evaluators

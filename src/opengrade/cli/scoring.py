@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from opengrade.project import Project
     from opengrade.runs.run import Run
     from opengrade.sdk.calling import OwnCode, Started
-    from opengrade.sdk.naming import Named
+    from opengrade.sdk.naming import NamedCode
     from opengrade.sdk.selection import Selection
 
 Task = Annotated[
@@ -130,14 +130,14 @@ def run(
     from opengrade.runs.preview import Estimate
     from opengrade.runs.start import PackRequest, RunInput
     from opengrade.sdk.calling import start
-    from opengrade.sdk.naming import Named, stored_name
+    from opengrade.sdk.naming import NamedCode, stored_name
     from opengrade.sdk.sources import dataset_name, outputs_named, placed
 
     if metrics and not (metrics.suffix or metrics.exists()):
         raise typer.BadParameter(
             f"{metrics} is not a file; a kind goes to --metric", param_hint="--metrics"
         )
-    named = Named(
+    named = NamedCode(
         task=task, target=target, metrics=metrics, concurrency=concurrency, timeout=task_timeout
     )
     chosen, code = _loaded(named, retrieves=retrieval_only)
@@ -195,7 +195,7 @@ def _conditions(typed: list[str]) -> dict[str, list[str]]:
     return values
 
 
-def _loaded(named: "Named", *, retrieves: bool) -> "tuple[Selection, OwnCode]":
+def _loaded(named: "NamedCode", *, retrieves: bool) -> "tuple[Selection, OwnCode]":
     """Imports the user's code. What it prints goes to standard error, here and in `_finished`."""
     from opengrade.sdk.naming import own_code
     from opengrade.sdk.selection import select
@@ -208,7 +208,7 @@ def _loaded(named: "Named", *, retrieves: bool) -> "tuple[Selection, OwnCode]":
     return chosen, own_code(task, named.target, chosen.code, retrieves=retrieves, **limits)
 
 
-def _finished(project: "Project", started: "Started", named: "Named") -> "Run":
+def _finished(project: "Project", started: "Started", named: "NamedCode") -> "Run":
     """Ctrl-C stops the run, which keeps its answers and results."""
     from opengrade.cli import terminal
     from opengrade.core.threads import block_on
@@ -250,11 +250,11 @@ def retry(
     """
     from opengrade.cli import terminal
     from opengrade.core.usage import Budget
-    from opengrade.sdk.naming import Named, resume, returns_documents
+    from opengrade.sdk.naming import NamedCode, resume, returns_documents
 
     project = open_project()
     found = project.find_run(run)
-    named = Named(
+    named = NamedCode(
         task=task, target=target, metrics=metrics, concurrency=concurrency, timeout=task_timeout
     ).or_remembered(found)
     _, code = _loaded(named, retrieves=returns_documents(found))

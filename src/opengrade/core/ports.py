@@ -162,7 +162,7 @@ class Uploads(Protocol):
         """Permission to write this one blob, for `UPLOAD_SECONDS`."""
 
 
-class Drop(NamedTuple):
+class InboxFile(NamedTuple):
     """One version of one file."""
 
     key: str
@@ -170,10 +170,10 @@ class Drop(NamedTuple):
 
 
 class Inbox(Protocol):
-    def open(self, drop: Drop) -> BinaryIO:
+    def open(self, drop: InboxFile) -> BinaryIO:
         """Open a seekable stream, which the caller closes. Raises `NotFoundError`."""
 
-    def newest(self, prefix: str) -> Drop | None:
+    def newest(self, prefix: str) -> InboxFile | None:
         """The file written last among those whose key starts with `prefix`."""
 
     def delete(self, project_id: str) -> None:

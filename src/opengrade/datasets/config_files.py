@@ -5,9 +5,8 @@ from typing import Any
 
 from opengrade.core.encoding import Json
 from opengrade.datasets.limits import MAX_CONFIG_BYTES, TOO_DEEP, too_deep
-from opengrade.datasets.problems import Problems
+from opengrade.datasets.problems import Problems, json_cause
 from opengrade.datasets.streams import Origin, name_of, open_bytes
-from opengrade.datasets.syntax_hints import json_cause
 
 
 def load_document(source: Origin) -> Any:

@@ -5,8 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from opengrade.datasets.problems import Problems, shown
-from opengrade.datasets.syntax_hints import yaml_cause
+from opengrade.datasets.problems import Problems, shown, yaml_cause
 
 MAX_VALUES = 100_000
 _TAG = "tag:yaml.org,2002:"

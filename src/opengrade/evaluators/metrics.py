@@ -15,7 +15,7 @@ from opengrade.datasets import load_document
 from opengrade.evaluators.base import Metric, gold_needed
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges.base import Judge
-from opengrade.evaluators.registry import BUILT_IN, build
+from opengrade.evaluators.registry import BUILT_IN, CUSTOM_THRESHOLD, build
 from opengrade.llm.snapshots import Provenance
 
 MAX_METRICS = 50
@@ -23,7 +23,6 @@ MAX_METRICS = 50
 Kind = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=80)]
 
 MAX_CONFIG_BYTES = 64_000
-CUSTOM_THRESHOLD = 0.5
 
 
 class NewEvaluator(Request):

@@ -1,25 +1,30 @@
-"""Evaluator kinds by name: the built-in ones, registered ones, and installed plugins."""
+"""Evaluator kinds, built in, registered or installed as plugins: by name, and as a catalog."""
 
 import json
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import cache
+from inspect import getdoc
 from typing import TYPE_CHECKING, Any, cast
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError, explain
+from opengrade.core.identity import Record
 from opengrade.evaluators.base import Evaluator, Metric
 from opengrade.evaluators.checks import CHECKS
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges import JUDGES
+from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.similarity import Similarity
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+
 ENTRY_POINT_GROUP = "opengrade.evaluators"
+CUSTOM_THRESHOLD = 0.5
 
 Factory = Callable[[Json], Evaluator] | type[Metric[Any]]
 Built = Metric[Any] | Evaluator
@@ -96,3 +101,42 @@ def _plugins() -> dict[str, "EntryPoint"]:
     from importlib.metadata import entry_points
 
     return {point.name.lower(): point for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+class KindInfo(Record):
+    kind: str
+    description: str = ""
+    inputs: list[str] = Field(default=[], description="With the default config.")
+    config: Json = Field(default={}, description="A JSON Schema.")
+    binary: bool = Field(default=False, description="Whether only 0 and 1 occur. Higher is better.")
+    default_threshold: float = CUSTOM_THRESHOLD
+    deterministic: bool | None = Field(default=None, description="Null if it does not say.")
+    calls: str | None = Field(default=None, description="Model calls an item, on its own.")
+    broken: str | None = Field(default=None, description="Why a plugin cannot be loaded.")
+
+
+def catalog() -> list[KindInfo]:
+    return [_describe(kind) for kind in kinds()]
+
+
+def _describe(kind: str) -> KindInfo:
+    try:
+        factory: Any = factory_of(kind)
+    except InputError as problem:
+        return KindInfo(kind=kind, broken=str(problem))
+    description = getdoc(factory) or ""
+    if not (isinstance(factory, type) and issubclass(factory, Metric)):
+        threshold = getattr(factory, "default_threshold", CUSTOM_THRESHOLD)
+        return KindInfo(kind=kind, description=description, default_threshold=threshold)
+    required: Json = {name: "" for name, each in factory.model_fields.items() if each.is_required()}
+    default = factory.model_construct(**required)
+    return KindInfo(
+        kind=kind,
+        description=description,
+        inputs=default.inputs,
+        config=factory.model_json_schema(),
+        binary=factory.binary,
+        default_threshold=default.default_threshold,
+        deterministic=not isinstance(default, Judge),
+        calls=default.calls if isinstance(default, Judge) else "0",
+    )

@@ -15,7 +15,7 @@ from opengrade.datasets import read_output_records
 from opengrade.live.attributes import EXPERIMENT
 from opengrade.live.items import TracedItem, traced_item
 from opengrade.live.spans import Span, by_trace
-from opengrade.live.traces import DAY, Note, Traces
+from opengrade.live.traces import DAY, OutputHash, Traces
 from opengrade.projects.experiments import store_outputs
 from opengrade.projects.outputs import OUTPUT_KEYS
 
@@ -25,7 +25,7 @@ TRACES_CHECKED = 3
 MAX_TRACE_BYTES = 32 * 2**20
 
 
-class Stored(NamedTuple):
+class StoredTrace(NamedTuple):
     sample: TracedItem
     first_arrival: str
     last_arrival: str
@@ -61,17 +61,17 @@ def _unreadable(traces: Traces, arrived: Mapping[str, list[Span]]) -> str | None
     return None
 
 
-def stored(traces: Traces, trace_id: str) -> Stored | None:
+def stored(traces: Traces, trace_id: str) -> StoredTrace | None:
     spans: list[Span] = []
     arrivals: list[str] = []
     size = 0
     for arrival, packed in traces.arrivals(trace_id):
         if (size := size + len(packed)) > MAX_TRACE_BYTES and spans:
             why = f"its spans hold over {MAX_TRACE_BYTES >> 20} MB, the limit for one trace"
-            return Stored(traced_item(spans)._replace(incomplete=why), arrivals[0], arrival)
+            return StoredTrace(traced_item(spans)._replace(incomplete=why), arrivals[0], arrival)
         arrivals.append(arrival)
         spans += msgspec.json.decode(packed, type=list[Span])
-    return Stored(traced_item(spans), arrivals[0], arrivals[-1]) if spans else None
+    return StoredTrace(traced_item(spans), arrivals[0], arrivals[-1]) if spans else None
 
 
 def record_outputs(
@@ -83,7 +83,9 @@ def record_outputs(
     for trace_id, sample in samples.items():
         if sample.binding:
             output = _output(sample, sample.binding[1])
-            if traces.outputs(trace_id).find(f"{trace_id}#output") != Note(value=digest(output)):
+            if traces.outputs(trace_id).find(f"{trace_id}#output") != OutputHash(
+                value=digest(output)
+            ):
                 changed.setdefault(sample.binding[0], {})[trace_id] = output
     for experiment_id, outputs in changed.items():
         try:
@@ -93,7 +95,7 @@ def record_outputs(
             warning = f"traces were stored, but not as an experiment's outputs: {problem}"
             continue
         for trace_id, output in outputs.items():
-            note = Note(value=digest(output))
+            note = OutputHash(value=digest(output))
             traces.outputs(trace_id).put(f"{trace_id}#output", note, expires_at=expires_at)
     return warning
 

@@ -13,23 +13,24 @@ from typing import NamedTuple
 import msgspec
 
 from opengrade.core.encoding import Json, digest, text_of
-from opengrade.core.errors import ErrorType, NotFoundError
+from opengrade.core.errors import ErrorType, NotFoundError, ScoringError, StorageError
 from opengrade.core.identity import new_id, now
+from opengrade.core.ports import Admit, Completion, Llm, LlmRequest, Price
 from opengrade.core.result import ERROR, SKIPPED
 from opengrade.core.workspace import Workspace
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.loop import ItemLoop
 from opengrade.evaluators.metrics import MetricEntry
 from opengrade.live import ingest
-from opengrade.live.cap import CappedLlm
+from opengrade.live.ingest import StoredTrace
 from opengrade.live.items import TracedItem
-from opengrade.live.panel import CAPPED, Panel, project_entries
+from opengrade.live.metrics import CAPPED, LiveMetrics, project_entries
 from opengrade.live.traces import (
     DAY,
     IndexEntry,
+    IndexPlace,
     LiveScore,
     Mark,
-    Place,
     ScorePoint,
     Series,
     Trace,
@@ -67,7 +68,7 @@ def score_traces(
 
 class _Claimed(NamedTuple):
     entry: IndexEntry
-    place: Place
+    place: IndexPlace
     sample: TracedItem
 
 
@@ -80,7 +81,7 @@ class _LiveScorer:
         self._settings = self._traces.settings()
         self._llm = CappedLlm(project.runtime.llm, self._traces, self._settings.daily_cap)
         self._loop = ItemLoop(JudgeSession(project, llm=self._llm, use_cache=False))
-        self._panels: dict[str, Panel] = {}
+        self._chosen: dict[str, LiveMetrics] = {}
         self._noted: set[str] = set()
 
     def run(self, trace_ids: list[str], *, overdue: bool) -> None:
@@ -139,9 +140,9 @@ class _LiveScorer:
     def _entries(self) -> list[MetricEntry]:
         return project_entries(self._project, self._settings)
 
-    def _claim(self, trace_id: str, found: ingest.Stored, *, waits: bool) -> _Claimed | None:
+    def _claim(self, trace_id: str, found: StoredTrace, *, waits: bool) -> _Claimed | None:
         sample, index = found.sample, self._traces.index(trace_id)
-        place = Place(key=f"{found.first_arrival}-{trace_id}", expires_at=self._expiry)
+        place = IndexPlace(key=f"{found.first_arrival}-{trace_id}", expires_at=self._expiry)
         places = self._traces.places(trace_id)
         if not places.add(trace_id, place, expires_at=place.expires_at):
             place = places.find(trace_id) or place
@@ -194,16 +195,16 @@ class _LiveScorer:
     async def _score(self, claimed: _Claimed) -> None:
         mine, _, sample = claimed
         note = self._why_not(mine.trace.id, sample)
-        panel = self._panel(sample, judged=note is None)
+        live = self._metrics_for(sample, judged=note is None)
         capture = self._project.runtime.capture_content
         earlier = self._traces.detail(mine.trace.id, mine.detail) if self._retry else None
         known = msgspec.convert(earlier["scores"] if earlier else [], list[LiveScore])
         kept = {each.metric: each for each in known if not _was_unavailable(each)}
-        scores = await panel.score(sample.item, self._loop, kept, capture=capture)
+        scores = await live.score(sample.item, self._loop, kept, capture=capture)
         if self._llm.fault:
             raise self._llm.fault
         trace = mine.trace.model_copy(update=_outcome(scores, note, sample))
-        await asyncio.to_thread(self._save, claimed, trace, scores, panel)
+        await asyncio.to_thread(self._save, claimed, trace, scores, live)
         if any(map(_was_unavailable, scores)):
             self._to_retry.append(trace.id)
 
@@ -218,35 +219,37 @@ class _LiveScorer:
             return "it was not sampled"
         return None
 
-    def _panel(self, sample: TracedItem, *, judged: bool) -> Panel:
+    def _metrics_for(self, sample: TracedItem, *, judged: bool) -> LiveMetrics:
         """Results from the user's own code cost nothing here, so every trace keeps them."""
         asked = [each for each in sample.requested if isinstance(each, dict)]
         if not judged:
             free = not (sample.incomplete or sample.binding)
             asked = [each for each in asked if free and each.get("kind") == Computed.kind]
         key = digest([asked, judged])
-        if key not in self._panels:
+        if key not in self._chosen:
             entries = [*(self._entries if judged else ()), *asked]
-            self._panels[key] = Panel.of(self._project, entries)
-        return self._panels[key]
+            self._chosen[key] = LiveMetrics.of(self._project, entries)
+        return self._chosen[key]
 
-    def _save(self, claimed: _Claimed, trace: Trace, scores: list[LiveScore], panel: Panel) -> None:
+    def _save(
+        self, claimed: _Claimed, trace: Trace, scores: list[LiveScore], live: LiveMetrics
+    ) -> None:
         mine, place, sample = claimed
         traces, name = self._traces, new_id()
         index, before = traces.index(trace.id), traces.find(trace.id)
         if before is None or not _is_held(before, mine):
             return
-        judges = {metric.name: metric.judge for metric in panel.metrics}
+        judges = {metric.name: metric.judge for metric in live.metrics}
         counted = {each.metric: each for each in scores if each.label != SKIPPED}
         for metric, each in counted.items():
             if metric not in self._noted:
                 traces.note_series(Series(name=metric, judge=judges.get(metric)))
                 self._noted.add(metric)
             cause = each.metadata.get("error_type") if each.label == ERROR else None
-            dot = ScorePoint(key=place.key, score=each.score, label=each.label, error_type=cause)
-            traces.dots(metric).put(place.key, dot, expires_at=place.expires_at)
+            point = ScorePoint(key=place.key, score=each.score, label=each.label, error_type=cause)
+            traces.score_points(metric).put(place.key, point, expires_at=place.expires_at)
         for metric in before.trace.marks.keys() - counted.keys():
-            traces.dots(metric).delete(place.key)
+            traces.score_points(metric).delete(place.key)
         detail = {"item": sample.item, "scores": [each.as_json() for each in scores]}
         traces.put_detail(trace.id, name, detail, place.expires_at)
 
@@ -294,3 +297,36 @@ def _outcome(scores: list[LiveScore], note: str | None, sample: TracedItem) -> J
         "marks": {each.metric: Mark(score=each.score, label=each.label) for each in scores},
         "score_warning": "; ".join(warnings) or None,
     }
+
+
+class CappedLlm:
+    """Keeps one job to the daily cap, by counting each call in the table before it is sent."""
+
+    def __init__(self, llm: Llm, traces: Traces, cap: int) -> None:
+        self._llm, self._traces, self._cap = llm, traces, cap
+        self._counting = asyncio.Lock()  # One writer for each job keeps conflicts rare.
+        self._reached = False
+        # The runner would record it as a judge's ERROR, but the job should be tried again.
+        self.fault: StorageError | None = None
+
+    def endpoint(self, model: str) -> str:
+        return self._llm.endpoint(model)
+
+    async def price(self, model: str) -> Price | None:
+        return await self._llm.price(model)
+
+    async def complete(self, request: LlmRequest, admit: Admit) -> Completion:
+        async with self._counting:
+            admit()
+            try:
+                if not self._reached:
+                    self._reached = not await asyncio.to_thread(self._traces.take_call, self._cap)
+            except StorageError as fault:
+                self.fault = fault
+                raise
+            if self._reached:
+                raise ScoringError(ErrorType.BUDGET_EXHAUSTED, "the daily cap is reached")
+        return await self._llm.complete(request, admit)
+
+    async def aclose(self) -> None:
+        await self._llm.aclose()

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from opengrade.core.encoding import Json
-from opengrade.live.attributes import KIND, without_text
-from opengrade.live.gen_ai import translated
+from opengrade.live.attributes import KIND, translated, without_text
 
 
 class Span(msgspec.Struct, frozen=True):

@@ -14,7 +14,7 @@ from opengrade.core.result import Label, has_label
 from opengrade.core.workspace import Workspace
 from opengrade.gate.warnings import RunWarning, unsuitable
 from opengrade.live import ingest
-from opengrade.live.panel import Panel, project_entries
+from opengrade.live.metrics import LiveMetrics, project_entries
 from opengrade.live.traces import (
     LiveSettings,
     LiveStatus,
@@ -49,15 +49,15 @@ def get_live(project: Workspace) -> LiveStatus:
     traces = Traces(project)
     settings, calls = traces.settings(), traces.calls_today()
     entries = project_entries(project, settings)
-    panel = Panel.of(project, entries)
-    judges = [metric.judge for metric in panel.metrics if metric.judge]
+    live = LiveMetrics.of(project, entries)
+    judges = [metric.judge for metric in live.metrics if metric.judge]
     found = {
         "No trace is scored: live scoring takes the built-in judges of the default metrics set, "
         "which has none. Choose a set in the live settings.": not (
             entries or settings.metrics_set_id
         ),
         "Every metric needs gold, which live traffic lacks.": entries
-        and not (panel.metrics or panel.broken),
+        and not (live.metrics or live.broken),
         "Judges are skipped, as the server has no LLM_MODEL.": any(not j.model for j in judges),
         "Judges are skipped, as no text is captured.": judges
         and not project.runtime.capture_content,
@@ -69,9 +69,9 @@ def get_live(project: Workspace) -> LiveStatus:
     problems = [text for text, holds in found.items() if holds]
     return LiveStatus(
         settings=settings,
-        metrics=[metric.name for metric in panel.metrics],
+        metrics=[metric.name for metric in live.metrics],
         calls_today=calls,
-        problems=problems + [f"{each.metric}: {each.explanation}" for each in panel.broken],
+        problems=problems + [f"{each.metric}: {each.explanation}" for each in live.broken],
     )
 
 
@@ -123,8 +123,10 @@ def live_trends(project: Workspace) -> dict[str, list[tuple[datetime, float]]]:
     """Each metric's latest scores as means over equal periods, oldest first."""
     traces, found = Traces(project), {}
     for series in traces.series.page(limit=MAX_SERIES):
-        dots = islice(traces.dots(series.name).all(reverse=True), TREND_SCORES)
-        scores = [(moment_of(dot.key), dot.score) for dot in dots if dot.score is not None]
+        points = islice(traces.score_points(series.name).all(reverse=True), TREND_SCORES)
+        scores = [
+            (moment_of(point.key), point.score) for point in points if point.score is not None
+        ]
         if scores:
             found[series.name] = _means(scores[::-1])
     return found
@@ -140,6 +142,6 @@ def _means(scores: list[tuple[datetime, float]]) -> list[tuple[datetime, float]]
 def _judge_warnings(traces: Traces) -> Iterator[RunWarning]:
     for series in traces.series.page(limit=MAX_SERIES):
         if series.judge:
-            dots = traces.dots(series.name).page(limit=WARNING_SCORES, reverse=True)
-            invalid = sum(dot.error_type == ErrorType.JUDGE_OUTPUT_INVALID for dot in dots)
-            yield from unsuitable(series.name, series.judge, invalid, len(dots))
+            points = traces.score_points(series.name).page(limit=WARNING_SCORES, reverse=True)
+            invalid = sum(point.error_type == ErrorType.JUDGE_OUTPUT_INVALID for point in points)
+            yield from unsuitable(series.name, series.judge, invalid, len(points))

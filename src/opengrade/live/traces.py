@@ -106,7 +106,7 @@ class Addition(Request):
     expected_output: str | None = Field(default=None, description="The right answer.")
 
 
-class Place(Record):
+class IndexPlace(Record):
     """Where a trace is in the index. The key begins with its first arrival, an id of `new_id`."""
 
     key: str
@@ -137,7 +137,7 @@ class Series(Record):
     judge: Provenance | None = None
 
 
-class Note(Record):
+class OutputHash(Record):
     value: str
 
 
@@ -208,12 +208,12 @@ class Traces:
     def drop_detail(self, trace_id: str, name: str) -> None:
         clear(self._table, self._partition(trace_id), f"{trace_id}#detail#{name}#")
 
-    def places(self, trace_id: str) -> Records[Place]:
-        return Records(self._table, self._partition(trace_id), Place, "trace")
+    def places(self, trace_id: str) -> Records[IndexPlace]:
+        return Records(self._table, self._partition(trace_id), IndexPlace, "trace")
 
-    def outputs(self, trace_id: str) -> Records[Note]:
+    def outputs(self, trace_id: str) -> Records[OutputHash]:
         """At `<trace id>#output`, a hash of what its experiment was last given."""
-        return Records(self._table, self._partition(trace_id), Note, "trace")
+        return Records(self._table, self._partition(trace_id), OutputHash, "trace")
 
     def index(self, trace_id: str) -> Records[IndexEntry]:
         return self._index(int(trace_id[-1], 16) % _INDEX_PARTITIONS)
@@ -227,7 +227,7 @@ class Traces:
         parts = [index.all(after=after, reverse=True, batch=_PAGE) for index in indexes]
         return heapq.merge(*parts, key=lambda entry: entry.key, reverse=True)
 
-    def dots(self, metric: str) -> Records[ScorePoint]:
+    def score_points(self, metric: str) -> Records[ScorePoint]:
         return Records(self._table, self._project.key(f"live-scores#{metric}"), ScorePoint, "score")
 
     def note_series(self, series: Series) -> None:
@@ -238,7 +238,7 @@ class Traces:
     def delete(self, trace_id: str) -> None:
         if entry := self.find(trace_id):
             for metric in entry.trace.marks:
-                self.dots(metric).delete(entry.key)
+                self.score_points(metric).delete(entry.key)
             self.index(trace_id).delete(entry.key)
         clear(self._table, self._partition(trace_id), trace_id)
 
@@ -248,7 +248,7 @@ class Traces:
         for number in range(_INDEX_PARTITIONS):
             self._index(number).clear()
         for series in self.series.all():
-            self.dots(series.name).clear()
+            self.score_points(series.name).clear()
         for records in (self.series, self._calls, self._settings):
             records.clear()
 

@@ -1,14 +1,16 @@
 """An item made ready for its page. Items and custom results may have any shape and size."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from opengrade.core.conversation import INTERIM, SCRIPTED
+from opengrade.core.conversation import INTERIM, SCRIPTED, as_list, calls_in, turns_of
 from opengrade.core.encoding import Json, text_of, to_json
+from opengrade.core.item import Item, ToolCall, sample_of
 from opengrade.core.result import ERROR, FAIL, PASS
 from opengrade.core.text import clipped
-from opengrade.report.timeline import Event, events_of
+from opengrade.core.tool_calls import result_text
+from opengrade.evaluators.base import FACTS
 from opengrade.runs.results import ItemDetail, ResultLine
 
 # Escaping may make it six times as long, and a page may hold the baseline's answer too.
@@ -17,10 +19,12 @@ MAX_BYTES = 250_000
 _CUTS = ((20_000, 200), (4000, 60), (1000, 20), (200, 5), (40, 1))
 _DEPTH = 10
 _TONES = {"supported": "pass", "covered": "pass", "relevant": "pass", "contradicted": "fail"}
+_ORDER = {FAIL: 0, ERROR: 1, PASS: 2}
+
+_CALL_TONES = {"as expected": "pass", "failed": "inconclusive", "": "quiet"}
 _TONES |= {"invalid_citation": "fail"} | dict.fromkeys(
     ("not_relevant", "uncited", "no_fact"), "quiet"
 )
-_ORDER = {FAIL: 0, ERROR: 1, PASS: 2}
 
 
 class Claim(NamedTuple):
@@ -47,6 +51,23 @@ class Passage(NamedTuple):
     # Plain and quoted stretches of its text, in turn.
     parts: list[str]
     expected: bool
+
+
+class Event(NamedTuple):
+    role: str = ""
+    words: str = ""
+    documents: Iterable[str] = ()
+    call: ToolCall | None = None
+    expected: ToolCall | None = None
+    verdict: str = ""
+
+    @property
+    def result(self) -> str:
+        return result_text(self.call or {})
+
+    @property
+    def tone(self) -> str:
+        return _CALL_TONES.get(self.verdict, "fail")
 
 
 class View(NamedTuple):
@@ -161,3 +182,54 @@ def _listed(value: Any) -> list[Any]:
 
 def _text(record: Mapping[str, Any], key: str) -> str:
     return "" if record.get(key) is None else text_of(record[key])
+
+
+def events_of(item: Json, notes: Iterable[Json]) -> list[Event]:
+    """Verdicts are those in the first of `notes` that is the metadata of a `tool_correctness`.
+
+    A single question and answer without calls has no timeline.
+    """
+    sample = sample_of(cast(Item, item))
+    turns, expected = turns_of(sample), dict(enumerate(FACTS["expected_tools"].read(sample) or ()))
+    calls = calls_in(turns)
+    if len(turns) <= 2 and not (calls or expected or (sample.context or {}).get("history")):
+        return []
+    note = next((each for each in notes if each.keys() >= {"matched", "unexpected"}), {})
+    # The calls of a history that came with the dataset were not scored.
+    first = len(calls) - len(as_list((sample.context or {}).get("tool_calls")))
+    met = {pair[1]: pair[0] for pair in as_list(note.get("matched")) if _is_pair(pair)}
+    unexpected = as_list(note.get("unexpected"))
+    missing = [n for n in expected if n in as_list(note.get("missing"))]
+
+    events, place = [], -max(first, 0)
+    for turn in turns:
+        for call in turn.get("tool_calls", ()):
+            wanted, verdict = None, "failed" if call.get("status") == "error" else ""
+            if place in met:
+                wanted, verdict = expected.pop(met[place], None), "as expected"
+            elif place in unexpected:
+                alike = (
+                    n for n in missing if n in expected and expected[n]["name"] == call["name"]
+                )
+                wanted = expected.pop(next(alike, -1), None)
+                verdict = "differs" if wanted else "unexpected"
+            events.append(Event(call=call, expected=wanted, verdict=verdict))
+            place += 1
+        # The last reply's documents have a section of their own.
+        documents = () if turn is turns[-1] else turn.get("documents", ())
+        if turn["content"] or documents:
+            events.append(
+                Event(turn["role"], turn["content"], list(map(_document_text, documents)))
+            )
+    return events + [
+        Event(expected=call, verdict="missing" if n in missing else "")
+        for n, call in expected.items()
+    ]
+
+
+def _is_pair(value: Any) -> bool:
+    return [type(each) for each in as_list(value)] == [int, int]
+
+
+def _document_text(document: Any) -> str:
+    return text_of(document.get("text") or document if isinstance(document, dict) else document)

@@ -15,7 +15,7 @@ from opengrade.core.item import sample_of
 from opengrade.core.ports import Admit, Completion, Llm, LlmRequest, Price, Sampling
 from opengrade.core.workspace import Runtime, Workspace
 from opengrade.evaluators.base import reader
-from opengrade.evaluators.judges.gold import GOLD_CLAIMS, Gold, WithReferences
+from opengrade.evaluators.judges.claims import GOLD_CLAIMS, Gold, WithReferences
 from opengrade.evaluators.metrics import ResolvedMetric, still_resolves
 from opengrade.llm.session import Ask, JudgeSession
 from opengrade.llm.steps import Section

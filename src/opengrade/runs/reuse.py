@@ -29,7 +29,7 @@ _DISPUTED = b""
 _canonical = msgspec.json.Encoder(order="deterministic", enc_hook=vars).encode
 
 
-class Judged(msgspec.Struct):
+class StoredVerdict(msgspec.Struct):
     result: Result
     threshold: float
 
@@ -67,7 +67,7 @@ class Reuser:
         offset: int,
         item: Item,
         results: dict[str, Result],
-        known: Mapping[str, Judged],
+        known: Mapping[str, StoredVerdict],
         capture_content: bool = True,
     ) -> int:
         """Adds the known results that the item lacks, and returns how many."""
@@ -81,7 +81,7 @@ class Reuser:
         return len(results) - before
 
 
-def _at_threshold(verdict: Judged, threshold: float) -> Result | None:
+def _at_threshold(verdict: StoredVerdict, threshold: float) -> Result | None:
     """Returns None where the result does not tell whether the judge failed the item outright."""
     result, metadata = verdict.result, dict(verdict.result.metadata)
     own, score = metadata.pop("judge_label", None), result.score or 0.0
@@ -120,7 +120,7 @@ class BaselineVerdicts(Spill):
                 self._read(baseline)
         return self
 
-    def of(self, items: Iterable[Item]) -> dict[str, Judged]:
+    def of(self, items: Iterable[Item]) -> dict[str, StoredVerdict]:
         """Returns those that the items may need. Answers that are yet to come go by the item."""
         found = {}
         for offset, item in enumerate(items if self._any else ()):
@@ -131,7 +131,7 @@ class BaselineVerdicts(Spill):
             for name, key in keys:
                 if body := self.get(key):
                     place = f"{offset} {name}" if self.reuser.by_offset else key
-                    found[place] = msgspec.json.decode(body, type=Judged)
+                    found[place] = msgspec.json.decode(body, type=StoredVerdict)
         return found
 
     def _read(self, baseline: Run) -> None:
@@ -143,13 +143,15 @@ class BaselineVerdicts(Spill):
             for item, row in zip(shards.items(shard), shards.results(shard, commit), strict=True):
                 for name, key in theirs.keys(item):
                     if _is_the_judges(row.results[name]):
-                        self._note(item, key, Judged(row.results[name], same[name].threshold))
+                        self._note(
+                            item, key, StoredVerdict(row.results[name], same[name].threshold)
+                        )
 
-    def _note(self, item: Item, key: str, verdict: Judged) -> None:
+    def _note(self, item: Item, key: str, verdict: StoredVerdict) -> None:
         """A judge that gave the same content two scores is asked again."""
         self._any = True
         if not self.add(key, to_json(verdict)) and (body := self.get(key)):
-            first, other = msgspec.json.decode(body, type=Judged).result, verdict.result
+            first, other = msgspec.json.decode(body, type=StoredVerdict).result, verdict.result
             if (first.score, first.label) != (other.score, other.label):
                 self.put(key, _DISPUTED)
         if self._options.asks:
@@ -160,6 +162,6 @@ def _item_key(item: Item) -> str:
     return f"item {split_row_id(item['id']).item}"
 
 
-def planned_verdicts(shards: Shards, shard: int) -> dict[str, Judged]:
+def planned_verdicts(shards: Shards, shard: int) -> dict[str, StoredVerdict]:
     """Returns what the plan set aside for this shard."""
-    return msgspec.json.decode(shards.verdicts(shard), type=dict[str, Judged])
+    return msgspec.json.decode(shards.verdicts(shard), type=dict[str, StoredVerdict])

@@ -15,7 +15,7 @@ from moto.stepfunctions.parser.backend.execution import BaseExecutionWorkerCommu
 from opengrade.core.cadence import Cadence
 from opengrade.core.encoding import Json
 from opengrade.core.threads import Background
-from opengrade.hosts.aws.eventbridge import SCHEDULED_TIME
+from opengrade.hosts.aws.scheduler import SCHEDULED_TIME
 from opengrade.sandbox.deployment import Deployment
 from opengrade.sandbox.lambdas import Function
 from opengrade.sandbox.permissions import Permissions

@@ -110,7 +110,7 @@ async def see_through(project: Project, started: Started, *, show: bool = True) 
             await asyncio.wait([feeding])
 
 
-class _Pulse(Background):
+class _Heartbeat(Background):
     """Tells the run that its caller lives, even while the user's code holds up the event loop."""
 
     def __init__(self, beat: Callable[[], object]) -> None:
@@ -139,7 +139,7 @@ class _Feed:
         workers = application.concurrency if application else self._code.concurrency
         queue: asyncio.Queue[list[OpenItem] | None] = asyncio.Queue(2 * workers)
         try:
-            with _Pulse(partial(self._send, {})):
+            with _Heartbeat(partial(self._send, {})):
                 async with asyncio.TaskGroup() as tasks:
                     listing = tasks.create_task(self._list(queue, workers))
                     await asyncio.wait(

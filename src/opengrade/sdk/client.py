@@ -20,7 +20,7 @@ from opengrade.core.item import Item, Output
 from opengrade.core.ports import Presigned
 from opengrade.core.records import Page
 from opengrade.datasets import Reading
-from opengrade.evaluators.catalog import KindInfo
+from opengrade.evaluators.registry import KindInfo
 from opengrade.hosts.settings import Settings
 from opengrade.project import Project
 from opengrade.projects.datasets import DatasetVersion, Source, source_of

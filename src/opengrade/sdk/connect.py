@@ -5,7 +5,7 @@ from getpass import getuser
 from typing import TYPE_CHECKING
 
 from opengrade.core.errors import InputError
-from opengrade.evaluators.catalog import KindInfo, catalog
+from opengrade.evaluators.registry import KindInfo, catalog
 from opengrade.hosts.local.wiring import laptop
 from opengrade.hosts.settings import Settings, load_settings
 from opengrade.project import Project

@@ -23,8 +23,7 @@ from opengrade.core.text import masked
 from opengrade.core.threads import block_on
 from opengrade.evaluators.user_loop import TimeLimit
 from opengrade.hosts.settings import Settings
-from opengrade.live.attributes import COMPUTED, CUT_SHORT, TRACED, is_read, without_text
-from opengrade.live.gen_ai import translated
+from opengrade.live.attributes import COMPUTED, CUT_SHORT, TRACED, is_read, translated, without_text
 from opengrade.live.items import traced_item
 from opengrade.live.spans import Span, Tree
 from opengrade.sdk.code_metrics import CodeMetric

@@ -24,7 +24,7 @@ from opengrade.evaluators.computed import Computed
 from opengrade.hosts.local.wiring import prepare_home
 from opengrade.hosts.settings import load_settings
 from opengrade.project import Project
-from opengrade.runs.answer_stage import CALLER_SECONDS
+from opengrade.runs.answering import CALLER_SECONDS
 from opengrade.runs.control import Retry
 from opengrade.runs.run import Run
 from opengrade.sdk.calling import OwnCode, Started
@@ -97,7 +97,7 @@ def returns_documents(run: Run) -> bool:
     return bool(caller and (caller.application or "").startswith(RETRIEVER))
 
 
-class Named(Record):
+class NamedCode(Record):
     """What a command named. It is kept on this machine, as a server must never name code."""
 
     task: str | None = None
@@ -118,10 +118,10 @@ class Named(Record):
         _note(run).parent.mkdir(exist_ok=True)
         _note(run).write_text(kept.model_dump_json(), encoding="utf-8")
 
-    def or_remembered(self, run: Run) -> "Named":
+    def or_remembered(self, run: Run) -> "NamedCode":
         if not _note(run).exists():
             return self
-        kept = Named.model_validate_json(_note(run).read_bytes())
+        kept = NamedCode.model_validate_json(_note(run).read_bytes())
         if self.task or self.target:
             kept.task = kept.target = None
         return kept.model_copy(update=self.model_dump(exclude_none=True))

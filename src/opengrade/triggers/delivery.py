@@ -8,7 +8,7 @@ from collections.abc import Callable
 from opengrade.core.encoding import digest
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
 from opengrade.core.identity import Record, name_for
-from opengrade.core.ports import Drop, is_marker
+from opengrade.core.ports import InboxFile, is_marker
 from opengrade.core.workspace import Collection, Workspace
 from opengrade.datasets import read_dataset
 from opengrade.projects.datasets import DatasetVersion, get_dataset, store_dataset
@@ -47,7 +47,7 @@ def score_upload(default: Workspace, *, key: str, version: str) -> None:
     except NotFoundError:
         log.warning("Ignored %r, which is not under the id of a project", key)
         return
-    drop = Drop(key, version)
+    drop = InboxFile(key, version)
     # A name that cannot be a target's is looked up all the same, which fails the run.
     folder = _TARGET_FOLDER.search(key)
     request = PackRequest()
@@ -94,7 +94,7 @@ class Trigger:
         self._deliveries.assign(self._key, run_id=run.id)
         return run.id
 
-    def input_from(self, drop: Drop) -> RunInput:
+    def input_from(self, drop: InboxFile) -> RunInput:
         """Reads the file into the dataset that its key names."""
         name = name_for(drop.key.split("/", 2)[-1])  # What follows the project's id.
 

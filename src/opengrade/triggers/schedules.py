@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from opengrade.core.cadence import Cadence
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
 from opengrade.core.identity import NAME_CHARS, Id, Name, Record, Request, new_id, now
-from opengrade.core.ports import SCHEDULED, Drop, Job
+from opengrade.core.ports import SCHEDULED, InboxFile, Job
 from opengrade.core.records import Page
 from opengrade.core.workspace import Collection, Workspace
 from opengrade.evaluators.computed import Computed
@@ -161,7 +161,7 @@ def _like_last_run(project: Workspace, request: NewSchedule, experiment: Experim
     return request
 
 
-def _take_file(project: Workspace, schedule_id: str, newest: Drop, due: str) -> None:
+def _take_file(project: Workspace, schedule_id: str, newest: InboxFile, due: str) -> None:
     """Yesterday's answers say nothing of today's application, so a file is scored once."""
 
     def take(stored: Schedule) -> None:

@@ -9,7 +9,7 @@ from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError
 from opengrade.core.identity import Record
 from opengrade.core.records import Page
-from opengrade.evaluators.catalog import KindInfo, catalog
+from opengrade.evaluators.registry import KindInfo, catalog
 from opengrade.projects import directory
 from opengrade.projects.directory import NewProject, ProjectRecord, all_projects, project_record
 from opengrade.projects.tasks import Task

@@ -11,7 +11,7 @@ from opengrade.core.errors import NotFoundError
 from opengrade.core.result import EXCUSED
 from opengrade.core.usage import Budget, Usage
 from opengrade.evaluators.judges.answers import Groundedness
-from opengrade.evaluators.judges.gold import GOLD_CLAIMS
+from opengrade.evaluators.judges.claims import GOLD_CLAIMS
 from opengrade.llm import cache, snapshots, steps
 from opengrade.llm.cache import StepCache
 from opengrade.llm.steps import Reply

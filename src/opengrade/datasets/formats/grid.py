@@ -13,8 +13,7 @@ from opengrade.datasets.formats.rows import Numbered, Rows
 from opengrade.datasets.limits import MAX_COLUMNS
 from opengrade.datasets.literals import parse_json
 from opengrade.datasets.options import ReadOptions
-from opengrade.datasets.problems import CellError, Problems, shown
-from opengrade.datasets.syntax_hints import FENCE
+from opengrade.datasets.problems import FENCE, CellError, Problems, shown
 
 HEADER_SEARCH_ROWS = 30
 # How an export marks a column whose cells are not simply its values.

@@ -11,9 +11,8 @@ from opengrade.datasets.formats.rows import Numbered, not_an_item
 from opengrade.datasets.limits import MAX_COLUMNS, MAX_ITEM_CHARS, TOO_DEEP, TOO_LONG
 from opengrade.datasets.literals import parse_json, parse_row, repeated_key
 from opengrade.datasets.options import ReadOptions
-from opengrade.datasets.problems import CellError, Problems, shown
+from opengrade.datasets.problems import CellError, Problems, json_cause, shown
 from opengrade.datasets.streams import BUFFER_BYTES
-from opengrade.datasets.syntax_hints import json_cause
 
 _WRAPPERS = frozenset(
     "results items data rows records examples samples goldens testcases dataset".split()  # noqa: SIM905

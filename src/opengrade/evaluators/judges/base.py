@@ -1,12 +1,15 @@
 """How a judge is declared: a metric whose `score` may ask steps of a model."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 from pydantic import (
+    BaseModel,
+    BeforeValidator,
     Field,
     SerializerFunctionWrapHandler,
     StringConstraints,
@@ -14,19 +17,29 @@ from pydantic import (
     model_validator,
 )
 
-from opengrade.core.encoding import Json
+from opengrade.core.encoding import Json, clean_text, text_of
 from opengrade.core.errors import InputError, ScoringError
 from opengrade.core.ports import JudgeDefaults, Sampling, provider_of
 from opengrade.core.result import EvaluationResult, SkipReason, scored, skip
 from opengrade.core.text import clipped
 from opengrade.evaluators.base import Metric, V, View
-from opengrade.evaluators.judges.sections import JudgeStep
-from opengrade.evaluators.judges.steering import JudgeExample, guidance, steered
+from opengrade.evaluators.judges.sections import FIELD_FACTS, JudgeStep
 from opengrade.evaluators.verdict import MAX_EXPLANATION_CHARS
 from opengrade.llm.forms import Level, Note
 from opengrade.llm.session import Ask, ItemSession
 from opengrade.llm.snapshots import Bundle, Provenance, bundle
-from opengrade.llm.steps import Reply, Step
+from opengrade.llm.steps import TAG_START, Reply, Step, prompt
+
+
+class JudgeExample(BaseModel, extra="forbid", frozen=True, coerce_numbers_to_str=True):
+    """An item, and what a person made of it."""
+
+    input: str | None = None
+    documents: list[str] | None = None
+    output: str | None = None
+    expected_output: str | None = None
+    verdict: Annotated[Literal["pass", "fail"], BeforeValidator(lambda word: str(word).lower())]
+    note: str | None = Field(default=None, description="Why.")
 
 
 class Judge(Metric[V]):
@@ -172,3 +185,20 @@ def graded(reply: Reply, top: int = 5, **metadata: Any) -> EvaluationResult:
     level, reasoning = reply["level"], reply["note"]
     summary = f"level {level} of {top}: {reasoning}".removesuffix(": ")
     return scored((level - 1) / (top - 1), summary, level=level, reasoning=reasoning, **metadata)
+
+
+def guidance(instructions: str | None, examples: Sequence[JudgeExample]) -> str:
+    told = {"instructions": instructions, "examples": "\n".join(map(_shown, examples))}
+    parts = (prompt(name, JudgeStep.package).format_map(told) for name in told if told[name])
+    return clean_text("\n".join(parts))
+
+
+def _shown(example: JudgeExample) -> str:
+    given = example.model_dump(exclude_none=True)
+    text = text_of({FIELD_FACTS.get(name, name): value for name, value in given.items()})
+    return f"<example>{TAG_START.sub('&lt;', text)}</example>"
+
+
+@lru_cache(maxsize=256)
+def steered(step: Step, text: str) -> Step:
+    return step if step.preparatory else replace(step, guidance=text)

@@ -17,7 +17,7 @@ from opengrade.evaluators.judges.declining import (
     declines,
     rightly_declines,
 )
-from opengrade.evaluators.judges.markers import Sentence, Shelf, sentences
+from opengrade.evaluators.judges.markers import Citable, Sentence, sentences
 from opengrade.evaluators.judges.sections import (
     Asked,
     JudgeStep,
@@ -75,10 +75,10 @@ class CitationAccuracy(Judge[Citing]):
         asked = Asked(question=case.question, answerable=case.answerable)
         if await rightly_declines(asked, case.answer, ask):
             return unanswerable()
-        shelf = Shelf(case.documents)
+        citable = Citable(case.documents)
         written = [
             replace(each, text=ask.shown(each.text))
-            for each in sentences(case.answer, shelf, self.pattern)
+            for each in sentences(case.answer, citable, self.pattern)
         ]
         cited = [sentence for sentence in written if sentence.cites]
         coverage = len(cited) / len(written) if written else 0.0
@@ -94,7 +94,7 @@ class CitationAccuracy(Judge[Citing]):
         if not cited:
             return fail_min("the answer cites nothing", metadata=counts, claims=[])
 
-        found = await _verify(cited, shelf, case.documents, ask)
+        found = await _verify(cited, citable, case.documents, ask)
         if found is None:
             reason = SkipReason.MISSING_DOCUMENTS
             return skip("a cited document has no text", reason=reason, metadata=counts)
@@ -131,10 +131,10 @@ class CitationAccuracy(Judge[Citing]):
 
 
 async def _verify(
-    cited: list[Sentence], shelf: Shelf, documents: Sequence[Document], ask: Ask
+    cited: list[Sentence], citable: Citable, documents: Sequence[Document], ask: Ask
 ) -> list[Json] | None:
     """A finding for each sentence, or None if one of them has nothing to be checked against."""
-    resolved = shelf.resolve([name for sentence in cited for name in sentence.cites])
+    resolved = citable.resolve([name for sentence in cited for name in sentence.cites])
     found: list[Json] = []
     sources: dict[int, list[int]] = {}
     for position, sentence in enumerate(cited):

@@ -11,21 +11,19 @@ from opengrade.core.result import EvaluationResult, SkipReason, scored, skip
 from opengrade.core.text import clipped
 from opengrade.evaluators.judges.base import Judge, graded, rubric
 from opengrade.evaluators.judges.claims import (
+    GOLD_CLAIMS,
     SUPPORT,
     ClaimsJudge,
+    WithReferences,
     as_coverage,
+    best,
     count,
     coverage_counts,
     findings,
-    summary,
-)
-from opengrade.evaluators.judges.gold import (
-    GOLD_CLAIMS,
-    WithReferences,
-    best,
     golds_of,
     no_gold_claims,
     pooled,
+    summary,
 )
 from opengrade.evaluators.judges.sections import (
     Asked,

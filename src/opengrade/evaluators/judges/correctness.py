@@ -10,24 +10,22 @@ from opengrade.core.result import EvaluationResult, fail_min, scored
 from opengrade.evaluators.judges.base import graded, rubric
 from opengrade.evaluators.judges.claims import (
     ANSWER_CLAIMS,
+    GOLD_CLAIMS,
     NOTED,
     ClaimsJudge,
+    Gold,
     as_coverage,
+    best,
     count,
     coverage_counts,
     findings,
+    golds_of,
+    no_gold_claims,
+    pooled,
     summary,
     with_limit,
 )
 from opengrade.evaluators.judges.declining import DECLINES, rightly_declines
-from opengrade.evaluators.judges.gold import (
-    GOLD_CLAIMS,
-    Gold,
-    best,
-    golds_of,
-    no_gold_claims,
-    pooled,
-)
 from opengrade.evaluators.judges.sections import Asked, JudgeStep, unanswerable
 from opengrade.llm.session import Ask
 from opengrade.llm.steps import Step

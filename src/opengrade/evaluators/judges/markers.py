@@ -49,7 +49,7 @@ class Sentence:
     cites: list[str] = field(default_factory=list)
 
 
-class Shelf:
+class Citable:
     """Finds the retrieved documents that a citation means."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
@@ -78,10 +78,10 @@ class Shelf:
         return found
 
 
-def sentences(answer: str, shelf: Shelf, pattern: str | None = None) -> list[Sentence]:
-    text = "\n".join(_prose(answer.replace(MARK, " "), shelf))
+def sentences(answer: str, citable: Citable, pattern: str | None = None) -> list[Sentence]:
+    text = "\n".join(_prose(answer.replace(MARK, " "), citable))
     hidden = _CODE.sub(lambda code: "X" * len(code[0]), text)
-    markers = list(_own(hidden, pattern, shelf) if pattern else _usual(hidden, shelf))
+    markers = list(_own(hidden, pattern, citable) if pattern else _usual(hidden, citable))
     blanked, shown = list(hidden), list(text)
     for start, end, _ in markers:
         blanked[start:end] = shown[start:end] = MARK * (end - start)
@@ -112,44 +112,44 @@ def only_cites(text: str, documents: Sequence[Document]) -> bool:
     """Whether the text only names retrieved documents. `[2, 3]` may be an answer, so it is not."""
     if any(map(str.isalnum, _BRACKETS.sub("", text))):
         return False
-    shelf = Shelf(documents)
+    citable = Citable(documents)
 
     def retrieved(name: str) -> bool:
-        if shelf.named(name):
+        if citable.named(name):
             return not name.isdecimal()
         # Some applications put a file's name in its text, and give no id.
         return bool(_LOCATION.match(name)) and any(name in text_of(each) for each in documents)
 
-    citing = [names for _, _, names in _usual(text, shelf) if all(map(retrieved, names))]
+    citing = [names for _, _, names in _usual(text, citable) if all(map(retrieved, names))]
     return len(citing) == len(_BRACKETS.findall(text))
 
 
-def _prose(answer: str, shelf: Shelf) -> list[str]:
+def _prose(answer: str, citable: Citable) -> list[str]:
     """The lines that are neither code blocks nor a reference list."""
     lines = [each for each in _FENCED.sub("", answer).splitlines() if not _DEFINITION.match(each)]
     kept: list[str] = []
     cited: set[str] = set()
-    for is_run, group in groupby(_marked(lines, shelf), itemgetter(0)):
+    for is_run, group in groupby(_marked(lines, citable), itemgetter(0)):
         run = [line for _, line in group]
         has_heading = len(kept) > 1 and _HEADING.fullmatch(kept[-1])
         follows_prose = has_heading or cited or (kept and _LABELLED.match(run[0]))
         # Statements may also open with their citations, but not with ones that were just used.
         used = cited if has_heading or len(run) > 1 else set()
-        if is_run and follows_prose and any(_names_a_source(each, used, shelf) for each in run):
+        if is_run and follows_prose and any(_names_a_source(each, used, citable) for each in run):
             if has_heading:
                 kept.pop()
             continue
         kept += run
         if not is_run:
-            cited.update(name for _, _, names in _usual("\n".join(run), shelf) for name in names)
+            cited.update(name for _, _, names in _usual("\n".join(run), citable) for name in names)
     return kept
 
 
-def _marked(lines: list[str], shelf: Shelf) -> Iterator[tuple[bool, str]]:
+def _marked(lines: list[str], citable: Citable) -> Iterator[tuple[bool, str]]:
     """Each line with text, and whether it may be an entry of a reference list."""
     is_announced = False
     for line in filter(str.strip, lines):
-        is_entry = _is_entry(line, shelf) or (is_announced and _entry(line) != line.strip(" *_"))
+        is_entry = _is_entry(line, citable) or (is_announced and _entry(line) != line.strip(" *_"))
         is_announced = (is_announced and is_entry) or bool(_ANNOUNCES.fullmatch(line))
         yield is_entry, line
 
@@ -159,30 +159,30 @@ def _entry(line: str) -> str:
     return line[lead.end() if lead else 0 :].strip(" *_")
 
 
-def _is_entry(line: str, shelf: Shelf) -> bool:
+def _is_entry(line: str, citable: Citable) -> bool:
     """Whether it has the form of a reference: a marker and then a title, or a document's name."""
     entry = _entry(line)
     rest = _BRACKETS.sub("", entry).strip(" *_:-–")
     if not re.search(r"[^\W_]", rest):
         return False
-    opens = next(_usual(entry, shelf), (None,))[0] == 0
+    opens = next(_usual(entry, citable), (None,))[0] == 0
     return opens or bool(
-        shelf.named(rest) or _LOCATION.fullmatch(entry) or _LOCATION.fullmatch(rest)
+        citable.named(rest) or _LOCATION.fullmatch(entry) or _LOCATION.fullmatch(rest)
     )
 
 
-def _names_a_source(line: str, cited: set[str], shelf: Shelf) -> bool:
-    names = [name for _, _, each in _usual(_entry(line), shelf) for name in each]
+def _names_a_source(line: str, cited: set[str], citable: Citable) -> bool:
+    names = [name for _, _, each in _usual(_entry(line), citable) for name in each]
     return not cited.isdisjoint(names) or not re.search(r"[.!?。！？]\W*$", line)
 
 
-def _own(text: str, pattern: str, shelf: Shelf) -> Iterator[tuple[int, int, list[str]]]:
+def _own(text: str, pattern: str, citable: Citable) -> Iterator[tuple[int, int, list[str]]]:
     for match in matches(pattern, text):
-        if cited := _split((match[1] if match.re.groups else match[0]) or "", shelf):
+        if cited := _split((match[1] if match.re.groups else match[0]) or "", citable):
             yield match.start(), match.end(), cited
 
 
-def _usual(text: str, shelf: Shelf) -> Iterator[tuple[int, int, list[str]]]:
+def _usual(text: str, citable: Citable) -> Iterator[tuple[int, int, list[str]]]:
     link_ends = -1
     brackets = [(match, _word_before(text, match.start())) for match in _BRACKETS.finditer(text)]
     indexed = _COLLECTIONS | {word for match, word in brackets if match[1] in ("0", "-1", "i")}
@@ -193,8 +193,8 @@ def _usual(text: str, shelf: Shelf) -> Iterator[tuple[int, int, list[str]]]:
     for match, word in brackets:
         start, end = match.span()
         inside = (match[1] or match[2]).strip()
-        cited = _split(inside, shelf)
-        known = any(shelf.named(each) or re.fullmatch("[1-9][0-9]*", each) for each in cited)
+        cited = _split(inside, citable)
+        known = any(citable.named(each) or re.fullmatch("[1-9][0-9]*", each) for each in cited)
         before, after = text[start - 1 : start], text[end : end + 1]
         if start == link_ends or before == "\\":
             continue
@@ -231,9 +231,9 @@ def _word_before(text: str, position: int) -> str:
     return found[0] if found and not found[0].endswith((".", "_")) else ""
 
 
-def _split(inside: str, shelf: Shelf) -> list[str]:
+def _split(inside: str, citable: Citable) -> list[str]:
     """The ids in one marker. A name may itself hold commas or dashes, so the whole comes first."""
-    if shelf.named(inside.strip()):
+    if citable.named(inside.strip()):
         return [inside.strip()]
     cited: list[str] = []
     first_label = ""
@@ -244,14 +244,14 @@ def _split(inside: str, shelf: Shelf) -> list[str]:
         span = _RANGE.fullmatch(bare)
         if not cited:
             first_label = label
-        if shelf.named(name):
+        if citable.named(name):
             cited.append(name)
         elif label and label != first_label and (span or _NUMBER.fullmatch(bare)):
             continue  # A place within the document, as in `[1, p. 4]`.
         elif span and 0 < int(span[2]) - int(span[1]) < 50:
             cited += map(str, range(int(span[1]), int(span[2]) + 1))
         elif name:
-            cited.append(bare if shelf.named(bare) or _NUMBER.fullmatch(bare) else name)
+            cited.append(bare if citable.named(bare) or _NUMBER.fullmatch(bare) else name)
     return cited
 
 

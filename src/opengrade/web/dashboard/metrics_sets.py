@@ -8,8 +8,8 @@ from opengrade.core.encoding import text_of
 from opengrade.core.errors import ConflictError, InputError, validating
 from opengrade.core.identity import new_id
 from opengrade.core.records import After
-from opengrade.evaluators.catalog import catalog
 from opengrade.evaluators.metrics import MAX_METRICS, MetricEntry, entry_for
+from opengrade.evaluators.registry import catalog
 from opengrade.projects.metrics_sets import (
     DefaultChoice,
     MetricsSet,

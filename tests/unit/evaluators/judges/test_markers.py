@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opengrade.evaluators.judges.markers import Shelf, sentences
+from opengrade.evaluators.judges.markers import Citable, sentences
 from opengrade.evaluators.sentences import sentence_spans
 
-SHELF = Shelf(
+SHELF = Citable(
     [
         {"id": "pto"},
         {"id": "plan.pdf#page=2", "title": "Plans, 2024"},
@@ -104,7 +104,7 @@ def test_id_then_title_then_rank():
 
 
 def test_an_unknown_number_does_not_borrow_a_rank_when_numbers_are_ids():
-    assert Shelf([{"id": "4"}, {"id": "7"}]).resolve(["7", "1"]) == {"7": [1], "1": []}
+    assert Citable([{"id": "4"}, {"id": "7"}]).resolve(["7", "1"]) == {"7": [1], "1": []}
 
 
 @given(st.text(alphabet="[]()【】^`.!\n -12,aA:#\0", max_size=60))
@@ -137,7 +137,7 @@ def test_real_answers_cite_exactly_their_passages(shared):
     lines = (shared / "data/labelled/citations_expertqa.jsonl").read_text().split("\n")[:-1]
     for row in map(json.loads, lines):
         documents = row["context"]["documents"]
-        shelf = Shelf(documents)
+        shelf = Citable(documents)
         cited = {name for each in sentences(row["actual_output"], shelf) for name in each.cites}
         assert cited == {document["id"] for document in documents}, row["id"]
         for name, indexes in shelf.resolve(list(cited)).items():

@@ -24,7 +24,7 @@ from opengrade.projects.metrics_sets import EVALUATORS, METRICS_SETS, get_defaul
 CAPPED = "daily_cap"
 
 
-class Panel(NamedTuple):
+class LiveMetrics(NamedTuple):
     metrics: list[ResolvedMetric]
     # The ERROR of each entry that cannot be built, so that it fails alone.
     broken: list[LiveScore]
@@ -32,7 +32,7 @@ class Panel(NamedTuple):
     @classmethod
     def of(cls, project: Workspace, entries: Iterable[Any]) -> Self:
         """Without those that need gold. Of two with one name, the first stands."""
-        panel, names = cls([], []), set()
+        live, names = cls([], []), set()
         for given in entries:
             name, kind = "metrics", "unknown"
             try:
@@ -42,14 +42,14 @@ class Panel(NamedTuple):
             except (InputError, ValidationError) as problem:
                 why = explain(problem) if isinstance(problem, ValidationError) else str(problem)
                 if name not in names:
-                    panel.broken.append(_broken(name, kind, why))
+                    live.broken.append(_broken(name, kind, why))
                     names.add(name)
                 continue
             for metric in found:
                 if metric.name not in names and not _needs_gold(metric):
-                    panel.metrics.append(metric)
+                    live.metrics.append(metric)
                     names.add(metric.name)
-        return panel
+        return live
 
     async def score(
         self, item: Item, loop: ItemLoop, kept: Mapping[str, LiveScore], *, capture: bool
