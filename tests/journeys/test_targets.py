@@ -20,7 +20,7 @@ from opengrade.core.ports import Execution
 from opengrade.datasets import read_records
 from opengrade.hosts.local.launcher import ThreadLauncher
 from opengrade.projects.metrics_sets import NewMetricsSet
-from opengrade.runs import answering, score
+from opengrade.runs import answer_stage, score
 from opengrade.runs.control import Retry
 from opengrade.runs.finalize import finalize
 from opengrade.runs.plan import fan_out, plan
@@ -293,9 +293,9 @@ def test_a_killed_command_repeats_only_calls_in_flight(
         "run", write("d.jsonl", items(200)), "--target", app.url, "--metric", "contains"
     )
     assert ended(process).code in (2, -signal.SIGKILL)
-    monkeypatch.setattr(answering, "CALLER_SECONDS", 0)
+    monkeypatch.setattr(answer_stage, "CALLER_SECONDS", 0)
     connect().wait(connect().find_run("latest"))
-    monkeypatch.setattr(answering, "CALLER_SECONDS", 45)
+    monkeypatch.setattr(answer_stage, "CALLER_SECONDS", 45)
     assert cli("retry", "latest").code == 0
     assert 200 <= len(app.calls) <= 208
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from opengrade.core.encoding import Json, text_of
-from opengrade.datasets.conversations import content_text
+from opengrade.datasets.chats import content_text
 from opengrade.datasets.fields import fold
 from opengrade.datasets.literals import spelled_list, structure
 from opengrade.datasets.options import NO_SEPARATOR

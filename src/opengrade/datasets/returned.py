@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from opengrade.core.conversation import RETURNED, calls_in
 from opengrade.core.encoding import Json, from_json, plain, text_of
 from opengrade.core.item import Turn
-from opengrade.datasets.conversations import THOUGHTS, content_text, read_turns, role_of, words_of
+from opengrade.datasets import chats
+from opengrade.datasets.conversations import read_turns
 from opengrade.datasets.fields import field_named, fold
 from opengrade.datasets.problems import CellError, listed
 
@@ -125,7 +126,7 @@ def content_of(answer: Any) -> Any:
     # In this order, since merely looking at an HTTP response's `content` downloads it.
     if hasattr(answer, "role") or hasattr(answer, "response_metadata"):
         content = getattr(answer, "content", answer)
-        return content_text(plain(content)) if isinstance(content, list) else content
+        return chats.content_text(plain(content)) if isinstance(content, list) else content
     return answer
 
 
@@ -169,15 +170,15 @@ def _of_text(text: str) -> Returned | None:
 def _content_of_json(given: Json) -> Any:
     match given:
         case {"choices": [{"message": dict() as message}, *_]}:
-            return content_text(message.get("content"))
+            return chats.content_text(message.get("content"))
         case {"object": "response", "output": list() as parts}:
-            return content_text(parts)
+            return chats.content_text(parts)
         case {"candidates": [{"content": {"parts": list() as parts}}, *_]}:
-            return content_text([each for each in parts if "text" in each])
+            return chats.content_text([each for each in parts if "text" in each])
         case {"output": {"message": {"role": "assistant"} as message}}:
-            return words_of(message)
-        case {"content": content} if role_of(given) in ("assistant", "aimessagechunk"):
-            return content_text(plain(content))
+            return chats.words_of(message)
+        case {"content": content} if chats.role_of(given) in ("assistant", "aimessagechunk"):
+            return chats.content_text(plain(content))
     return given
 
 
@@ -197,7 +198,7 @@ def _of_mapping(given: Mapping[Any, Any]) -> Returned | None:
     else:
         maybe = [given[key] for key in given if parts[key] == "maybe"]
         has_company |= any(content_of(each) is not each for each in maybe) or any(
-            _is_passages(given[key]) or fold(str(key)).startswith(THOUGHTS) for key in given
+            _is_passages(given[key]) or fold(str(key)).startswith(chats.THOUGHTS) for key in given
         )
         answers = maybe if has_company or len(given) == 1 else []
 
@@ -319,8 +320,8 @@ def _of_sequence(members: list[Any] | tuple[Any, ...]) -> Returned | None:
     if chat := _of_chat(members):
         return chat
     types = [str(_record(each).get("type")) for each in members]
-    if any(each.startswith(THOUGHTS) for each in types):
-        return Returned(content_text(plain(members)), {})
+    if any(each.startswith(chats.THOUGHTS) for each in types):
+        return Returned(chats.content_text(plain(members)), {})
     if _has_documents(members):
         raise _unclear("a list that holds documents")
     return None
@@ -331,10 +332,10 @@ def _of_chat(members: Any) -> Returned | None:
     if not (members and isinstance(members, list) and fields_of(members[-1])):
         return None
     messages = plain(members)
-    roles = list(map(role_of, messages))
+    roles = list(map(chats.role_of, messages))
     if not all(roles) or not {"user", "assistant"} & set(roles):
         return None
-    said = words_of(messages[-1]) if roles[-1] == "assistant" else None
+    said = chats.words_of(messages[-1]) if roles[-1] == "assistant" else None
     turns = [turn for turn in _turns(messages) if turn["role"] in ("user", "assistant")]
     calls, before = calls_in(turns), turns[:-1]
     # A reply alone does not show that no tool was called on the way to it.
@@ -357,7 +358,7 @@ def _requested(reply: Any) -> Json:
             messages = items
         case _:
             messages = [given]
-    calls = calls_in(_turns([each for each in messages if role_of(each)]))
+    calls = calls_in(_turns([each for each in messages if chats.role_of(each)]))
     return {"tool_calls": calls} if calls else {}
 
 

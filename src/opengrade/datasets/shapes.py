@@ -11,8 +11,7 @@ from typing import Any
 from opengrade.core.conversation import CLOSED
 from opengrade.core.encoding import Json
 from opengrade.core.tool_calls import call_of
-from opengrade.datasets import conversations
-from opengrade.datasets.conversations import content_text, is_chat
+from opengrade.datasets import chats, conversations
 from opengrade.datasets.fields import MESSAGES, field_named, fold
 from opengrade.datasets.literals import structure
 from opengrade.datasets.paths import ABSENT, follow, steps_of
@@ -143,7 +142,7 @@ def _question(column: str, value: Any, *, spelled: bool = False) -> Json | None:
         return None
     if isinstance(value, dict) and list(value) == [MESSAGES]:
         value = value[MESSAGES]
-    return chat(column, value) if is_chat(value) else None
+    return chat(column, value) if chats.is_chat(value) else None
 
 
 def _wrapped(column: str, value: Any) -> Json | None:
@@ -153,7 +152,7 @@ def _wrapped(column: str, value: Any) -> Json | None:
     if isinstance(value, dict) and list(value) in ([MESSAGES], ["message"]):
         (reply,) = value.values()
         last = reply[-1] if isinstance(reply, list) and reply else reply
-        return {column: content_text(last)}
+        return {column: chats.content_text(last)}
     return _members(column, value)
 
 
@@ -203,8 +202,8 @@ def _bedrock(column: str, value: Any) -> Json:
 
 def _bedrock_turn(turn: Json) -> Json:
     fields: Json = {
-        "input": content_text(turn.get("prompt")) or None,
-        "expected_output": content_text(turn.get("referenceResponses")) or None,
+        "input": chats.content_text(turn.get("prompt")) or None,
+        "expected_output": chats.content_text(turn.get("referenceResponses")) or None,
         "metadata.reference_contexts": turn.get("referenceContexts"),
     }
     output = turn.get("output")

@@ -4,7 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 from opengrade.core.encoding import Json
-from opengrade.datasets.conversations import UNSPOKEN, content_text, is_chat, role_of, unfold
+from opengrade.datasets.chats import UNSPOKEN, content_text, is_chat, role_of
+from opengrade.datasets.conversations import unfold
 from opengrade.datasets.literals import structure
 from opengrade.datasets.problems import CellError
 from opengrade.datasets.returned import Returned, UnclearAnswerError, split_returned

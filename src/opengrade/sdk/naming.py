@@ -24,7 +24,7 @@ from opengrade.evaluators.computed import Computed
 from opengrade.hosts.local.wiring import prepare_home
 from opengrade.hosts.settings import load_settings
 from opengrade.project import Project
-from opengrade.runs.answering import CALLER_SECONDS
+from opengrade.runs.answer_stage import CALLER_SECONDS
 from opengrade.runs.control import Retry
 from opengrade.runs.run import Run
 from opengrade.sdk.calling import OwnCode, Started
