@@ -98,8 +98,17 @@ def test_a_build_that_was_cancelled_before_its_gate_is_no_baseline(cli, run, pol
     assert build(GOOD).code == 0
     run(BAD)
     first = build(BAD)
-    assert (first.code, "has not been gated" in first.out) == (1, True)
+    assert (first.code, "never held to a baseline" in first.out) == (1, True)
     assert [build(BAD).code, build(GOOD).code] == [1, 0]
+
+
+def test_adding_the_forgotten_baseline_does_not_compare_a_run_with_its_twin(run, policy):
+    assert run(GOOD, *policy).code == 2
+    assert run(GOOD, *policy, "--baseline", "x").code == 0
+    assert "give one with --baseline" in run(BAD, *policy).out
+    assert run(BAD, *policy, "--baseline", "x").code == 1
+    run(BAD)  # Without a rule that needs a baseline, it starts the name afresh.
+    assert run(BAD, *policy, "--baseline", "x").code == 0
 
 
 def test_an_unusable_name_is_refused_before_the_task_is_called():

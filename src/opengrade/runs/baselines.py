@@ -34,6 +34,7 @@ from opengrade.runs.run import (
 NOT_NEWEST = "baseline_not_newest"
 # A name whose runs have had no later gate for this many in a row is no longer gated that way.
 UNGATED_RUNS = 20
+_MISSED = "was never held to a baseline"
 
 
 class NewBaseline(Request):
@@ -132,16 +133,16 @@ def before_its_fall(project: Workspace, chosen: Chosen, terms: Terms) -> Chosen:
 
 
 def choose_baseline(
-    project: Workspace, reference: str, candidate_id: str | None = None, *, gated: bool = False
+    project: Workspace, reference: str, candidate_id: str | None = None, *, own: bool = False
 ) -> Chosen:
     """An id is taken at its word. A name, or `latest`, never moves on to a regression.
 
-    With `gated`, it does not move on to a run that missed the later gate that those before it had.
+    If it is the candidate's `own` name, it does not move on to a run that missed its check either.
     """
     newest = get_run(project, reference)
     found = Chosen(newest)
     if newest.id != reference:
-        found = _by_name(project, reference, candidate_id, gated) or found
+        found = _by_name(project, reference, candidate_id, own) or found
     if not found.run.finished:
         raise ConflictError(f"the baseline, run {found.run.id}, has not finished")
     if not found.run.metrics:
@@ -149,7 +150,7 @@ def choose_baseline(
     return found
 
 
-def _by_name(project: Workspace, name: str, candidate_id: str | None, gated: bool) -> Chosen | None:
+def _by_name(project: Workspace, name: str, candidate_id: str | None, own: bool) -> Chosen | None:
     pin = BASELINES.of(project).find(digest(name))
     pinned = stored_run(project, pin.run_id) if pin else None
     if pin and pin.hold:
@@ -161,31 +162,36 @@ def _by_name(project: Workspace, name: str, candidate_id: str | None, gated: boo
         return Chosen(pinned, f"The baseline {name} is held at run {pinned.id}.")
     chosen = pinned if pinned and pinned.id != candidate_id else None
     since = pin.since if pin and chosen else ""
-    recent = islice(runs_called(project, name), UNGATED_RUNS * gated)
+    recent = islice(runs_called(project, name), UNGATED_RUNS if own and candidate_id else 0)
     last_held = next((run.later_gate.options.baseline for run in recent if run.later_gate), None)
 
     def objection(run: Run) -> str | None:
-        missed = last_held and run.id > last_held and not (run.later_gate or run.options.baseline)
-        return unfit(project, run) or ("has not been gated" if missed else None)
+        wanted_one = any(each.rule == DROP for each in run.gate.findings) if run.gate else False
+        due = (own and wanted_one) or (last_held and run.id > last_held)
+        missed = due and not (run.later_gate or run.options.baseline)
+        return unfit(project, run) or (_MISSED if missed else None)
 
-    first, passed = None, 0
+    passed: list[tuple[Run, str]] = []
     for run in runs_called(project, name):
         if run.id < since:
             break
         if run.id == candidate_id or not run.finished:
             continue
-        if objection(run) is None:
+        if (why := objection(run)) is None:
             chosen = run
             break
-        first, passed = first or run, passed + 1
-    if first is None:
+        passed.append((run, why))
+    if chosen is None and passed and passed[-1][1] == _MISSED:
+        chosen, _ = passed.pop()  # The first run of a name had nothing to be held to.
+    if not passed:
         return Chosen(chosen) if chosen else None
-    why = f"{first.id} {objection(first)}"
+    first, why = passed[0]
+    why = f"{first.id} {why}"
     if not first.stop_reason:
         why += f"; to accept it: opengrade baseline set {name} {first.id}"
     if chosen is None:
         raise NotFoundError(f"no run called {name!r} can be a baseline. Run {why}")
-    later = "a later run" if passed == 1 else f"{passed} later runs"
+    later = "a later run" if len(passed) == 1 else f"{len(passed)} later runs"
     return Chosen(
         chosen, f"The baseline {name} is run {chosen.id}, passing over {later}. Run {why}"
     )

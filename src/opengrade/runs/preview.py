@@ -26,6 +26,7 @@ from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.projects.outputs import ExperimentItems, with_output
 from opengrade.projects.uploads import Import, opened_upload
 from opengrade.runs.baselines import choose_baseline
+from opengrade.runs.control import LATEST
 from opengrade.runs.reuse import BaselineVerdicts
 from opengrade.runs.rows import planned_rows
 from opengrade.runs.start import PackRequest, check_columns, select_metrics, target_of
@@ -69,7 +70,8 @@ def estimate(project: Workspace, experiment_id: str, request: PackRequest) -> Es
             yield runner, item, results
 
     if request.baseline:
-        baseline = choose_baseline(project, request.baseline).run
+        own = request.baseline in (request.name, LATEST)
+        baseline = choose_baseline(project, request.baseline, own=own).run
         request = request.model_copy(update={"baseline": baseline.id})
     with BaselineVerdicts(project, judges, request, project.trigger) as verdicts:
         asyncio.run(ItemLoop(session).score(work()))

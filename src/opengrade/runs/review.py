@@ -175,7 +175,7 @@ def _with_request(
         check_names(request.policy, run.names)
     if request.baseline:
         own = request.gates and request.baseline in (options.name, LATEST)
-        baseline, note = choose_baseline(project, request.baseline, run.id, gated=own)
+        baseline, note = choose_baseline(project, request.baseline, run.id, own=own)
         run.warnings = [each for each in run.warnings if each.code != NOT_NEWEST]
         if baseline.created_at == run.created_at and "file" in (run.trigger, baseline.trigger):
             baseline = run  # Its own export has another id, and would always let it pass.

@@ -39,7 +39,7 @@ from opengrade.projects.metrics_sets import (
 )
 from opengrade.projects.targets import callable_target
 from opengrade.runs.baselines import NOT_NEWEST, choose_baseline
-from opengrade.runs.control import launch
+from opengrade.runs.control import LATEST, launch
 from opengrade.runs.finalize import finalize
 from opengrade.runs.rescoring import OutputsOfRun, copy_outputs
 from opengrade.runs.run import RUN_NAMES, RUNS, Pointer, Run, RunOptions, Status, execution_of
@@ -134,7 +134,8 @@ def _draft(project: Workspace, experiment: Experiment, request: RunRequest) -> R
     warnings = check_columns(project, experiment, chosen.metrics, request)
     options = RunOptions(**{key: getattr(request, key) for key in RunOptions.model_fields})
     if options.baseline:
-        baseline, note = choose_baseline(project, options.baseline)
+        own = options.baseline in (options.name, LATEST)
+        baseline, note = choose_baseline(project, options.baseline, own=own)
         options.baseline = baseline.id
         if note:
             warnings = [*warnings, RunWarning(code=NOT_NEWEST, message=note)]

@@ -46,7 +46,7 @@ def test_every_format_keeps_hostile_text_inert_and_ci_formats_leave_it_out(cli, 
     for more in ((), ("--with-items",)):
         xml = cli("report", "latest", "--format", "junit", *more).out
         cases = [case.get("name") for case in ElementTree.fromstring(xml).iter("testcase")]
-        assert (len(cases), cases[0]) == (2, f"{name} min")
+        assert (len(cases), cases[0]) == (3, f"{name} min")
         html = MARKDOWN.render(cli("report", "latest", "--format", "markdown", *more).out)
         assert not any(tag in html for tag in ("<script", "<a ", "<b>", "<strong", "<em", "\x1b"))
         assert ("SECRET" in xml, "SECRET" in html) == (bool(more), bool(more))
