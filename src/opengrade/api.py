@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from opengrade.core import errors
 from opengrade.project import Project
 from opengrade.projects.tokens import Scope
 
@@ -25,6 +26,15 @@ TRACE = f"{PROJECT}/traces/<trace_id>"
 EXPERIMENT = "/experiments/<experiment_id>"
 RUN = "/runs/<run_id>"
 KEY = "idempotency_key"
+
+STATUSES: dict[type[errors.OpengradeError], tuple[int, str]] = {
+    errors.InputError: (400, "invalid_input"),
+    errors.AccessError: (401, "unauthorized"),
+    errors.ScopeError: (403, "forbidden"),
+    errors.NotFoundError: (404, "not_found"),
+    errors.ConflictError: (409, "conflict"),
+    errors.StorageError: (503, "unavailable"),
+}
 
 
 @dataclass(frozen=True)

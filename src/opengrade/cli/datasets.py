@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+import opengrade
 from opengrade.cli.options import AsJson, DatasetOutput
-from opengrade.core.errors import InputError
+from opengrade.cli.printing import local_time, print_json, print_written
+from opengrade.core.files import check_absent
 from opengrade.core.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="List, download and delete stored datasets.")
@@ -21,15 +23,14 @@ def list_datasets(as_json: AsJson = False) -> None:
     from rich.table import Table
 
     from opengrade.cli import terminal
-    from opengrade.sdk import stored
 
-    found = stored.list_datasets()
+    found = opengrade.list_datasets()
     if as_json:
-        terminal.print_json(found)
+        print_json(found)
         return
     table = Table("Name", "Version", "Items", "Stored", "Id", box=None, pad_edge=False)
     for each in found:
-        when = terminal.local_time(each.created_at)
+        when = local_time(each.created_at)
         table.add_row(printable(each.name), str(each.version), f"{each.items:,}", when, each.id)
     terminal.output().print(table if found else "No datasets are stored.")
 
@@ -44,12 +45,9 @@ def download(
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
 ) -> None:
     """Write a dataset to a file."""
-    from opengrade.sdk.stored import download_dataset
-
-    if output.exists() and not force:
-        raise InputError(f"{output} exists; pass --force to replace it")
-    download_dataset(dataset, output, version=version)
-    typer.echo(f"Wrote {printable(str(output))}", err=True)
+    check_absent(output, force)
+    opengrade.download_dataset(dataset, output, version=version)
+    print_written(output)
 
 
 @app.command()
@@ -60,7 +58,5 @@ def delete(
     ] = False,
 ) -> None:
     """Delete every version of a dataset."""
-    from opengrade.sdk.stored import delete_dataset
-
-    delete_dataset(dataset, cascade=cascade)
+    opengrade.delete_dataset(dataset, cascade=cascade)
     typer.echo(f"Deleted the dataset {printable(dataset)}.\n{CACHE_NOTE}")

@@ -11,12 +11,11 @@ import typer
 
 from opengrade.cli.options import (
     Qrels,
-    print_hints,
-    print_mapping,
     reads_file,
 )
+from opengrade.cli.printing import print_hints, print_mapping
 from opengrade.core.errors import InputError
-from opengrade.core.files import replacing
+from opengrade.core.files import check_absent, replacing
 from opengrade.core.text import clipped, printable, quoted
 from opengrade.shipped import ROOT
 
@@ -101,8 +100,8 @@ def convert(
     form = (to or (path.suffix[1:] if path else "jsonl")).lower()
     if form not in FORMATS:
         raise InputError(f"{target}: choose --format from {', '.join(FORMATS)}")
-    if path and path.exists() and not force:
-        raise InputError(f"{target} exists; pass --force to replace it")
+    if path:
+        check_absent(path, force)
     reading = read_dataset(file, options, qrels=qrels)
     # Nothing reaches the target until every row has been read.
     try:

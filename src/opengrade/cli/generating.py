@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+import opengrade
 from opengrade.cli.options import AsJson, DatasetOutput, DryRun, Encoding, MaxCalls, MaxCost
+from opengrade.cli.printing import print_json
 from opengrade.core.text import printable
 
 UNREAD_SHOWN = 20
@@ -31,11 +33,9 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Write a test set from documents. Exits 2 if it has fewer items than were asked for."""
-    from opengrade.cli import terminal
     from opengrade.report.wording import counted, retirements, spent
-    from opengrade.sdk import generating
 
-    made = generating.generate(
+    made = opengrade.generate(
         paths,
         count,
         output,
@@ -69,7 +69,7 @@ def generate(
     elif short:
         lines.append(f"Only {len(made.items):,} of {count:,} items were sound.")
     if as_json:
-        terminal.print_json(made)
+        print_json(made)
     for line in lines:
         typer.echo(printable(line), err=as_json)
     raise typer.Exit(2 if short else 0)

@@ -9,6 +9,7 @@ import typer
 from opengrade.cli.connecting import open_project
 from opengrade.cli.datasets import CACHE_NOTE
 from opengrade.cli.options import AsJson, RunReference
+from opengrade.cli.printing import print_json
 from opengrade.cli.reviewing import GroupBy
 from opengrade.core.errors import InputError
 
@@ -91,7 +92,7 @@ def evaluators(
     if kind is not None and not found:
         raise unknown_kind(kind, [each.kind for each in known])
     if as_json:
-        terminal.print_json(found)
+        print_json(found)
     elif markdown:
         typer.echo(kinds.reference(found), nl=False)
     else:

@@ -98,7 +98,7 @@ def print_smoke(found: Smoke) -> None:
 
 def print_faults(faults: Sequence[Fault]) -> None:
     """Prints each cause a few times to standard error, since an outage fails every item alike."""
-    console, seen = terminal.errors(), Counter[str | None]()
+    console, seen = terminal.output(stderr=True), Counter[str | None]()
     for fault in faults:
         seen[fault.explanation] += 1
         if seen[fault.explanation] <= (3 if fault.raw_output else 1):

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+import opengrade
 from opengrade.cli.connecting import open_project
 from opengrade.cli.options import AsJson, Encoding, RunReference, Sheet, read_options
+from opengrade.cli.printing import local_time, print_list, print_written
 from opengrade.core.errors import InputError
 from opengrade.core.text import printable
 
@@ -30,9 +32,7 @@ def label(
     ] = False,
 ) -> None:
     """Say whether a judge should pass an item. It holds until the item's content changes."""
-    from opengrade.sdk import labels
-
-    given = labels.label(
+    given = opengrade.label(
         run, item, metric, verdict, note=note, trial=trial, turn=turn, overwrite=overwrite
     )
     typer.echo(printable(f"Labelled {given.item_id} as {given.label} on {given.metric}."))
@@ -42,19 +42,12 @@ def label(
 @app.command("list")
 def list_labels(as_json: AsJson = False) -> None:
     """List the project's labels."""
-    from opengrade.cli import terminal
-    from opengrade.sdk import labels
-
-    found = labels.list_labels()
-    if as_json:
-        terminal.print_json(found)
-        return
-    if not found:
-        typer.echo("No labels yet. Give one with: opengrade label RUN ITEM METRIC pass|fail")
-    for each in found:
-        when = terminal.local_time(each.at)
-        cells = each.id, each.metric, each.item_id, each.label, each.by, when, each.note
-        typer.echo("\t".join(map(printable, cells)))
+    print_list(
+        opengrade.list_labels(),
+        as_json,
+        lambda it: (it.id, it.metric, it.item_id, it.label, it.by, local_time(it.at), it.note),
+        "No labels yet. Give one with: opengrade label RUN ITEM METRIC pass|fail",
+    )
 
 
 @app.command()
@@ -67,10 +60,8 @@ def export(
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Only this metric.")] = None,
 ) -> None:
     """Write the labels as a file for a repository or, with --run, as a sheet to label."""
-    from opengrade.sdk import labels
-
-    labels.export_labels(file, run=run, metric=metric)
-    typer.echo(f"Wrote {printable(str(file))}", err=True)
+    opengrade.export_labels(file, run=run, metric=metric)
+    print_written(file)
 
 
 @app.command("import")
@@ -83,10 +74,8 @@ def import_labels(
     sheet: Sheet = None,
 ) -> None:
     """Store the labels in an exported file or a filled-in sheet."""
-    from opengrade.sdk import labels
-
     how = read_options(encoding=encoding, sheet=sheet)
-    done = labels.import_labels(file, replace=replace, read=how)
+    done = opengrade.import_labels(file, replace=replace, read=how)
     removed = f", {done.removed:,} removed" if replace else ""
     typer.echo(f"Labels: {done.stored:,} stored, {done.unchanged:,} unchanged{removed}.")
     if done.outdated:
@@ -107,16 +96,14 @@ def delete(
     turn: Turn = None,
 ) -> None:
     """Remove labels, so that the judge's verdicts stand again."""
-    from opengrade.sdk import labels
-
     match which or [], everything:
         case [run, item, metric], False:
-            labels.remove_label(run, item, metric, trial=trial, turn=turn)
+            opengrade.remove_label(run, item, metric, trial=trial, turn=turn)
         case [label_id], False:
             open_project().delete_label(label_id)
         case [], True:
             project = open_project()
-            for each in labels.list_labels():
+            for each in opengrade.list_labels():
                 project.delete_label(each.id)
         case _:
             raise InputError("name RUN ITEM METRIC, or a label's id, or pass --all")

@@ -7,6 +7,7 @@ import typer
 
 from opengrade.cli.connecting import open_project, remote
 from opengrade.cli.options import AsJson
+from opengrade.cli.printing import print_json
 from opengrade.core.errors import InputError
 from opengrade.core.text import printable
 
@@ -97,7 +98,7 @@ def list_traces(
     """List a server's newest traces."""
     found = remote().list_traces(limit=limit, label="FAIL" if failing else None)
     if as_json:
-        typer.echo(found.model_dump_json().encode())
+        print_json(found)
         return
     for each in found.items:
         marks = " ".join(f"{name}={mark.label}" for name, mark in each.marks.items())

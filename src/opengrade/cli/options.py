@@ -9,12 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from opengrade.core.errors import InputError, validating
-from opengrade.core.text import printable
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
-    from opengrade.datasets import Reading, ReadOptions
+    from opengrade.datasets import ReadOptions
 
 
 RunReference = Annotated[
@@ -39,8 +36,7 @@ MaxCost = Annotated[
 
 
 def _option(name: str, metavar: str, text: str) -> Any:
-    panel = "Reading the file"
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
 Columns = Annotated[
@@ -118,25 +114,6 @@ def reads_file(command: Callable[..., None]) -> Callable[..., None]:
     reading.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
     reading.__annotations__ = {each.name: each.annotation for each in parameters}
     return reading
-
-
-def print_mapping(console: "Console", reading: "Reading[Any]") -> None:
-    """Say how a finished reading understood its file."""
-    from rich.text import Text
-
-    pairs = ", ".join(
-        field if column == field else f"{field} ← {column}"
-        for field, column in reading.mapping.items()
-    )
-    console.print(Text.assemble(("Read ", "dim"), printable(f"{reading.name}: {pairs}")))
-    print_hints(console, reading)
-
-
-def print_hints(console: "Console", reading: "Reading[Any]") -> None:
-    from rich.text import Text
-
-    for hint in reading.hints:
-        console.print(Text.assemble(("Hint: ", "yellow"), printable(hint)))
 
 
 def _unescaped(separator: str | None) -> str | None:

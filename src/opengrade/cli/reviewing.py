@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+import opengrade
 from opengrade.cli.connecting import open_project
 from opengrade.cli.options import AsJson, RunReference
+from opengrade.cli.printing import local_time, print_list, print_written
+from opengrade.core.files import check_writable
 from opengrade.core.text import printable
 
 if TYPE_CHECKING:
@@ -74,8 +77,6 @@ def allowed(given: list[Mismatch] | None) -> bool | Literal["dataset", "judge"]:
 def report_files(
     junit: Path | None, markdown: Path | None, html: Path | None
 ) -> dict["Form", Path]:
-    from opengrade.report.files import check_writable
-
     asked: dict[Form, Path | None] = {"junit": junit, "markdown": markdown, "html": html}
     files = {form: path for form, path in asked.items() if path}
     for path in files.values():
@@ -163,7 +164,7 @@ def report(
         sys.stdout.buffer.flush()
     else:
         write(path, chunks)
-        typer.echo(f"Wrote {printable(str(path))}", err=True)
+        print_written(path)
 
 
 def export(
@@ -188,7 +189,7 @@ def export(
         typer.echo(f"Run {found.id} {why}, so {kept}. To accept it, omit --as-baseline.", err=True)
         return
     reporting.export(project, found, output)
-    typer.echo(f"Wrote {printable(str(output))}", err=True)
+    print_written(output)
 
 
 def _review(
@@ -232,9 +233,7 @@ def set_baseline(
     ] = False,
 ) -> None:
     """Accept a run, whatever its verdict. The name then follows later runs."""
-    from opengrade.sdk import stored
-
-    pin = stored.set_baseline(name, run, hold=hold)
+    pin = opengrade.set_baseline(name, run, hold=hold)
     then = "is held there until it is unset" if hold else "follows later runs of that name"
     typer.echo(f"The baseline {printable(pin.name)} is run {pin.run_id}, and {then}.")
 
@@ -249,15 +248,10 @@ def unset(name: BaselineName) -> None:
 @baselines.command("list")
 def list_baselines(as_json: AsJson = False) -> None:
     """List the baselines that have been set."""
-    from opengrade.cli import terminal
-
-    found = open_project().list_baselines().items
-    if as_json:
-        terminal.print_json(found)
-        return
-    if not found:
-        typer.echo("No baseline has been set. Set one with: opengrade baseline set NAME RUN")
-    for pin in found:
-        how = "held" if pin.hold else "follows later runs"
-        when = terminal.local_time(pin.created_at)
-        typer.echo("\t".join([printable(pin.name), pin.run_id, how, when]))
+    how = {True: "held", False: "follows later runs"}
+    print_list(
+        open_project().list_baselines().items,
+        as_json,
+        lambda pin: (pin.name, pin.run_id, how[pin.hold], local_time(pin.created_at)),
+        "No baseline has been set. Set one with: opengrade baseline set NAME RUN",
+    )

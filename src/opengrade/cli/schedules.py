@@ -1,15 +1,16 @@
 """Commands that manage a server's schedules."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from opengrade.cli.connecting import remote
 from opengrade.cli.options import AsJson, Kinds
+from opengrade.cli.printing import print_list
 from opengrade.cli.scoring import EachTurn, Trials
 from opengrade.core.errors import InputError
-from opengrade.core.text import printable
 
 app = typer.Typer(no_args_is_help=True, help="Start runs on a timetable, on a server.")
 
@@ -82,22 +83,15 @@ def create(
 @app.command("list")
 def list_schedules(as_json: AsJson = False) -> None:
     """List the project's schedules."""
-    from opengrade.core.encoding import to_json
+    print_list(remote().list_schedules().items, as_json, _cells)
 
-    found = [each.model_dump(mode="json") for each in remote().list_schedules().items]
-    if as_json:
-        typer.echo(to_json(found))
-        return
-    for each in found:
-        keys = ("experiment_id", "dataset_id", "prefix", "traffic", "target")
-        cells = (
-            each["id"],
-            each["name"] or "-",
-            f"{each['expression']} {each['timezone']}",
-            *(f"{key.removesuffix('_id')} {each[key]}" for key in keys if each[key] is not None),
-            f"last run {each['last_run_id'] or 'none'}",
-        )
-        typer.echo("\t".join(map(printable, cells)))
+
+def _cells(schedule: Any) -> Iterator[str]:
+    yield from (schedule.id, schedule.name or "-", f"{schedule.expression} {schedule.timezone}")
+    for key in ("experiment_id", "dataset_id", "prefix", "traffic", "target"):
+        if (value := getattr(schedule, key)) is not None:
+            yield f"{key.removesuffix('_id')} {value}"
+    yield f"last run {schedule.last_run_id or 'none'}"
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,9 +16,9 @@ from opengrade.cli.options import (
     MaxCost,
     Qrels,
     RunReference,
-    print_mapping,
     reads_file,
 )
+from opengrade.cli.printing import print_mapping
 from opengrade.cli.reviewing import (
     AllowMismatch,
     Baseline,
@@ -35,9 +35,8 @@ if TYPE_CHECKING:
     from opengrade.datasets import ReadOptions
     from opengrade.project import Project
     from opengrade.runs.run import Run
-    from opengrade.sdk.calling import OwnCode, Started
+    from opengrade.sdk.calling import Started
     from opengrade.sdk.naming import NamedCode
-    from opengrade.sdk.selection import Selection
 
 Task = Annotated[
     str | None,
@@ -140,10 +139,9 @@ def run(
     named = NamedCode(
         task=task, target=target, metrics=metrics, concurrency=concurrency, timeout=task_timeout
     )
-    chosen, code = _loaded(named, retrieves=retrieval_only)
-    entries = chosen.entries
+    chosen, code = named.load(retrieves=retrieval_only)
     request = PackRequest(
-        metrics=entries + [entry_for(kind) for kind in dict.fromkeys(metric or ())] or None,
+        metrics=chosen.entries + [entry_for(kind) for kind in dict.fromkeys(metric or ())] or None,
         policy=load_policy(policy) if policy else None,
         min_scored=min_scored,
         allow_mismatch=allowed(allow_mismatch),
@@ -168,7 +166,7 @@ def run(
 
         def tell_mapping() -> None:
             for reading in (items, answers) if isinstance(answers, Reading) else (items,):
-                print_mapping(terminal.errors(), reading)
+                print_mapping(terminal.output(stderr=True), reading)
 
         started = start(
             project,
@@ -195,19 +193,6 @@ def _conditions(typed: list[str]) -> dict[str, list[str]]:
     return values
 
 
-def _loaded(named: "NamedCode", *, retrieves: bool) -> "tuple[Selection, OwnCode]":
-    """Imports the user's code. What it prints goes to standard error, here and in `_finished`."""
-    from opengrade.sdk.naming import own_code
-    from opengrade.sdk.selection import select
-    from opengrade.sdk.task_runner import named_function
-
-    with redirect_stdout(sys.stderr):
-        chosen = select(named.metrics)
-        task = named_function(named.task, "--task", named.folder) if named.task else None
-    limits: dict[str, Any] = {"concurrency": named.concurrency, "timeout": named.timeout}
-    return chosen, own_code(task, named.target, chosen.code, retrieves=retrieves, **limits)
-
-
 def _finished(project: "Project", started: "Started", named: "NamedCode") -> "Run":
     """Ctrl-C stops the run, which keeps its answers and results."""
     from opengrade.cli import terminal
@@ -221,7 +206,9 @@ def _finished(project: "Project", started: "Started", named: "NamedCode") -> "Ru
         with redirect_stdout(sys.stderr):
             ended = block_on(see_through(project, started))
     except KeyboardInterrupt:
-        terminal.errors().print("Stopping, and keeping what has been answered and scored.")
+        terminal.output(stderr=True).print(
+            "Stopping, and keeping what has been answered and scored."
+        )
         ended = project.wait(project.cancel_run(started.run.id))
     if started.code:
         forget(ended)
@@ -257,7 +244,7 @@ def retry(
     named = NamedCode(
         task=task, target=target, metrics=metrics, concurrency=concurrency, timeout=task_timeout
     ).or_remembered(found)
-    _, code = _loaded(named, retrieves=returns_documents(found))
+    _, code = named.load(retrieves=returns_documents(found))
     budget = Budget(max_calls=max_calls, max_cost=max_cost)
     started = resume(project, found, code, budget, same_application=same_application)
     terminal.conclude(project, _finished(project, started, named), as_json)

@@ -1,7 +1,6 @@
 """Runs on a terminal. Users' text is never read as markup or as control characters."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from opengrade.cli.printing import local_time, print_json
 from opengrade.core.encoding import Json, to_json
 from opengrade.core.errors import ConflictError, ErrorType, ServerError
 from opengrade.core.result import ERROR, FAIL
@@ -40,30 +40,11 @@ _ROW_STYLES = {
 Files = Mapping[Format, Path]
 
 
-def output() -> Console:
-    return _console(stderr=False)
-
-
-def errors() -> Console:
-    return _console(stderr=True)
-
-
-def _console(*, stderr: bool) -> Console:
+def output(*, stderr: bool = False) -> Console:
     console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
     if not console.is_terminal:  # A log has no edge to fold at.
         console.width, console.soft_wrap = max(console.width, 200), True
     return console
-
-
-def print_json(value: BaseModel | Sequence[BaseModel]) -> None:
-    if isinstance(value, BaseModel):
-        typer.echo(value.model_dump_json().encode())
-    else:
-        typer.echo(f"[{','.join(each.model_dump_json() for each in value)}]".encode())
-
-
-def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
 def follow(project: Project, run: Run) -> Run:
@@ -89,7 +70,7 @@ def conclude_review(
         raise ServerError(f"run {run.id} has no verdict")
     for form, path in (files or {}).items():
         write(path, render(project, review, form))
-    console = errors() if as_json else output()
+    console = output(stderr=as_json)
     if as_json:
         typer.echo(to_json(_with_groups(run, review)))
     else:

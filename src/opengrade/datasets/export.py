@@ -7,10 +7,12 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from opengrade.core.encoding import Json, from_json, text_of, to_json
 from opengrade.core.errors import InputError
+from opengrade.core.files import check_writable, writing
 from opengrade.core.item import Item
 from opengrade.datasets.formats.grid import CONTINUED, ESCAPED, JSON
 from opengrade.datasets.limits import MAX_SHEET_ROWS
@@ -63,6 +65,20 @@ def write_results(
     with_items: bool = False,
 ) -> None:
     write_table("results", RESULT_COLUMNS + ITEM_COLUMNS * with_items, rows, stream, format)
+
+
+def format_of(path: Path) -> str:
+    """Returns the format that the path's ending names, if the file can be written."""
+    if (form := path.suffix[1:].lower()) not in FORMATS:
+        raise InputError(f"{path}: the name must end in .{', .'.join(FORMATS)}")
+    check_writable(path)
+    return form
+
+
+def save_dataset(path: Path, items: Iterable[Item]) -> None:
+    form = format_of(path)
+    with writing(path) as file:
+        write_dataset(items, file, form)
 
 
 def write_table(

@@ -1,19 +1,14 @@
 """Runs as files: reports to read, and exports to use as a baseline elsewhere."""
 
 import gzip
-import os
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import BinaryIO, Literal
+from typing import Literal
 
-from opengrade.core.errors import ConflictError, InputError
-from opengrade.core.files import replacing
-from opengrade.core.item import Item
+from opengrade.core.errors import ConflictError
+from opengrade.core.files import writing
 from opengrade.core.records import every
-from opengrade.datasets.export import FORMATS, write_dataset
 from opengrade.gate.groups import likely_keys
 from opengrade.project import Project
 from opengrade.runs.results import ItemDetail
@@ -61,21 +56,9 @@ def export(project: Project, run: Run, path: Path) -> None:
     write(path, export_lines(run, every(project.list_items, run.id)))
 
 
-def check_writable(path: Path) -> None:
-    """Checks before the work, so that a slip in a path costs no judge call."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as problem:
-        raise InputError(f"cannot write {path}: {problem.strerror}") from None
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: it is a folder, or is read-only")
-
-
 def write(path: Path, chunks: Iterable[bytes]) -> None:
     """Whole or not at all, and compressed if its name ends in `.gz`."""
-    check_writable(path)
-    direct = path.exists() and not path.is_file()  # Such as /dev/stdout.
-    with path.open("wb") if direct else replacing(path.resolve()) as file:
+    with writing(path) as file:
         if path.suffix == ".gz":
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
                 packed.writelines(chunks)
@@ -107,23 +90,3 @@ def _before(project: Project, review: RunReport) -> dict[str, ItemDetail]:
         places.setdefault(flip.position, flip.baseline_position)
     wanted = islice(places.items(), BASELINE_ANSWERS)
     return {here: project.get_item(review.baseline.id, there) for here, there in wanted}
-
-
-def check_dataset_path(path: Path) -> None:
-    if path.suffix[1:].lower() not in FORMATS:
-        raise InputError(f"{path}: the name must end in .{', .'.join(FORMATS)}")
-    check_writable(path)
-
-
-def save_dataset(path: Path, items: Iterable[Item]) -> None:
-    """Writes JSONL, CSV or XLSX, by the path's ending."""
-    save_table(path, partial(write_dataset, items))
-
-
-def save_table(path: Path, fill: Callable[[BinaryIO, str], None]) -> None:
-    """`fill` is given a stream, and the format that the path's ending names."""
-    check_dataset_path(path)
-    with TemporaryFile() as draft:
-        fill(draft, path.suffix[1:].lower())
-        draft.seek(0)
-        write(path, iter(partial(draft.read, 1 << 20), b""))

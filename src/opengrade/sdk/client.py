@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
-from opengrade.api import KEY, OPERATIONS, Route
+from opengrade.api import KEY, OPERATIONS, STATUSES, Route
 from opengrade.core import errors
 from opengrade.core.encoding import Json, digest, from_json, to_json
 from opengrade.core.identity import name_for, new_id
@@ -34,14 +34,8 @@ from opengrade.runs.run import Run
 
 RETRY_SECONDS = (0.5, 1, 2, 4, 8)
 
-_ERRORS = {
-    400: errors.InputError,
-    401: errors.AccessError,
-    403: errors.ScopeError,
-    404: errors.NotFoundError,
-    409: errors.ConflictError,
-    413: errors.InputError,
-}
+_ERRORS = {status: kind for kind, (status, _) in STATUSES.items() if status < 500}
+_ERRORS[413] = errors.InputError
 
 
 def _whole(ask: Callable[[int], httpx.Response]) -> bytes:

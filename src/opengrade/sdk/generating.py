@@ -5,13 +5,14 @@ from os import PathLike
 from pathlib import Path
 from typing import cast
 
-from opengrade.core.errors import InputError, validating
+from opengrade.core.errors import validating
+from opengrade.core.files import check_absent
 from opengrade.core.item import Item
 from opengrade.core.threads import block_on
 from opengrade.core.usage import Budget
 from opengrade.datasets import ReadOptions
+from opengrade.datasets.export import format_of, save_dataset
 from opengrade.hosts.settings import load_settings
-from opengrade.report.files import check_dataset_path, save_dataset
 from opengrade.sdk.connect import LocalProject
 from opengrade.sdk.progress import progress as progress_bar
 from opengrade.sdk.selection import File
@@ -50,9 +51,8 @@ def generate(
         )
     path = None if output is None or dry_run else Path(output)
     if path:
-        check_dataset_path(path)
-        if path.exists() and not force:
-            raise InputError(f"{path} exists; pass --force to replace it")
+        format_of(path)
+        check_absent(path, force)
     sources = [Path(each) for each in ([paths] if isinstance(paths, str | PathLike) else paths)]
     project = LocalProject(load_settings(), "sdk")
     with progress_bar("Writing", show=progress and not dry_run) as advance:

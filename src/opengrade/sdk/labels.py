@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -10,16 +9,16 @@ from pydantic import ValidationError
 
 from opengrade.core.encoding import Json, text_of
 from opengrade.core.errors import InputError, NotFoundError, explain, validating
+from opengrade.core.files import writing
 from opengrade.core.item import Item, row_id
 from opengrade.core.records import every
 from opengrade.datasets import ReadOptions
-from opengrade.datasets.export import write_table
+from opengrade.datasets.export import format_of, write_table
 from opengrade.datasets.formats import open_rows
 from opengrade.datasets.problems import Problems
 from opengrade.evaluators.base import is_blank
 from opengrade.llm.forms import spelling
 from opengrade.project import Project
-from opengrade.report.files import save_table
 from opengrade.runs.labelling import (
     MAX_IMPORTED,
     ImportedLabel,
@@ -100,7 +99,9 @@ def export_labels(
         raise InputError(f"no label was given on a metric {metric[:100]!r}")
     columns, table = (_SHEET, _results(run, metric, labels)) if run else (_COLUMNS, rows)
     picked = ({name: row.get(name) for name in columns} for row in table)
-    save_table(Path(path), partial(write_table, "labels", columns, picked))
+    form = format_of(Path(path))
+    with writing(Path(path)) as file:
+        write_table("labels", columns, picked, file, form)
 
 
 def import_labels(

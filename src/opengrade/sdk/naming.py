@@ -2,8 +2,10 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -29,7 +31,8 @@ from opengrade.runs.control import Retry
 from opengrade.runs.run import Run
 from opengrade.sdk.calling import OwnCode, Started
 from opengrade.sdk.code_metrics import CodeMetric
-from opengrade.sdk.task_runner import RETRIEVER, TaskApplication, TaskFunction
+from opengrade.sdk.selection import Selection, select
+from opengrade.sdk.task_runner import RETRIEVER, TaskApplication, TaskFunction, named_function
 
 # A URL, a target file, a stored target's name, or what a target file holds.
 TargetReference = str | os.PathLike[str] | Mapping[str, Any]
@@ -106,6 +109,14 @@ class NamedCode(Record):
     concurrency: int | None = None
     timeout: float | None = None
     folder: Path | None = None
+
+    def load(self, *, retrieves: bool) -> tuple[Selection, OwnCode]:
+        """Imports the user's code. What that prints goes to standard error."""
+        with redirect_stdout(sys.stderr):
+            chosen = select(self.metrics)
+            task = named_function(self.task, "--task", self.folder) if self.task else None
+        limits: Json = {"concurrency": self.concurrency, "timeout": self.timeout}
+        return chosen, own_code(task, self.target, chosen.code, retrieves=retrieves, **limits)
 
     def remember(self, run: Run) -> None:
         """An address that may hold a secret is left out, and must be given again."""

@@ -9,10 +9,10 @@ from opengrade.applications.target import read_target
 from opengrade.core.errors import NotFoundError, validating
 from opengrade.core.item import Item
 from opengrade.core.records import every
+from opengrade.datasets.export import save_dataset
 from opengrade.project import Project
 from opengrade.projects.datasets import DatasetVersion
 from opengrade.projects.targets import NewTarget, StoredTarget
-from opengrade.report.files import save_dataset
 from opengrade.runs.baselines import NewBaseline
 from opengrade.runs.run import AcceptedBaseline
 from opengrade.sdk.connect import connect

@@ -11,11 +11,11 @@ from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from aws_lambda_powertools.event_handler.openapi.models import HTTPBearer
 from aws_lambda_powertools.event_handler.openapi.params import Header, Query
 
-from opengrade.api import API, KEY, OPERATIONS, Route
+from opengrade.api import API, KEY, OPERATIONS, STATUSES, Route
 from opengrade.core.encoding import Json
 from opengrade.projects.tasks import Task
 from opengrade.shipped import __version__
-from opengrade.web.routing import ROUTES, STATUSES, ErrorBody
+from opengrade.web.routing import ROUTES, ErrorBody
 
 _KEY = Parameter(
     "idempotency_key",

@@ -13,7 +13,7 @@ from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from pydantic import BaseModel, Field, ValidationError, create_model
 
-from opengrade.api import KEY, OPERATIONS, Route
+from opengrade.api import KEY, OPERATIONS, STATUSES, Route
 from opengrade.core import errors
 from opengrade.core.encoding import Json, cleaned, digest
 from opengrade.core.errors import InputError, explain
@@ -36,15 +36,6 @@ Html = Annotated[Response[str], "page"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 logger = logging.getLogger(__name__)
-
-STATUSES: dict[type[errors.OpengradeError], tuple[int, str]] = {
-    errors.InputError: (400, "invalid_input"),
-    errors.AccessError: (401, "unauthorized"),
-    errors.ScopeError: (403, "forbidden"),
-    errors.NotFoundError: (404, "not_found"),
-    errors.ConflictError: (409, "conflict"),
-    errors.StorageError: (503, "unavailable"),
-}
 
 
 @dataclass
