@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from opengrade import deletion
@@ -142,9 +141,8 @@ class Project(start.RunStarter):
     create_trace_dataset = trace_datasets.create_trace_dataset
 
     def add_run_file(self, path: Path) -> Run:
-        # It gets a thread of its own, as the caller may be inside an event loop.
-        with path.open("rb") as file, ThreadPoolExecutor(1) as pool:
-            return pool.submit(export.store_run_file, self, file, str(path)).result()
+        with path.open("rb") as file:
+            return export.store_run_file(self, file, str(path))
 
     def run_or_file(self, reference: str | os.PathLike[str]) -> Run:
         """A file that happens to be called `main` does not hide the run of that name."""

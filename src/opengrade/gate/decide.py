@@ -11,7 +11,6 @@ from opengrade.gate.comparison import (
     Analysis,
     Comparison,
     Difference,
-    Grouping,
     Scorecard,
 )
 from opengrade.gate.drops import DROP, FALSE_ALARMS, RETRY_EITHER, judge_drop, obstacle, shrinkage
@@ -130,20 +129,17 @@ def _unchecked(
 
 def _by_policy(scores: Scorecard, policy: Policy, analysis: Analysis) -> Iterator[Finding]:
     comparison = analysis.comparison
-    groupings = {grouping.key: grouping for grouping in analysis.groupings}
     # Bonferroni: one test for each metric, and one more for its groups together.
     tests = sum(rule.significant + _tests_groups(rule) for rule in policy.values())
     level = FALSE_ALARMS / max(tests, 1)
     most = MAX_GROUP_FINDINGS // max(sum(bool(rule.group_by) for rule in policy.values()), 1)
     for name, rule in policy.items():
-        mend = _mending(scores, name)
         if rule.own_bounds:
             yield from by_level(name, scores.metrics[name], rule, scores.rows)
             found = comparison.metrics.get(name) if comparison else None
-            yield from _by_drop(name, comparison, found, rule, level, mend)
+            yield from _by_drop(name, comparison, found, rule, level, _mending(scores, name))
         if rule.group_by:
-            grouping = groupings.get(rule.group_by)
-            yield from _by_group(name, rule, grouping, comparison, level, most, mend, scores.rows)
+            yield from _by_group(name, rule, scores, analysis, level, most)
             key = GroupKey(rule.group_by, list(scores.metrics), scores.kinds)
             yield from islice(_unplaced(name, rule, key, scores.metrics), 1)
 
@@ -192,17 +188,12 @@ def _by_drop(
 
 
 def _by_group(
-    name: str,
-    rule: Rule,
-    grouping: Grouping | None,
-    comparison: Comparison | None,
-    level: float,
-    most: int,
-    mend: str,
-    rows: str,
+    name: str, rule: Rule, scores: Scorecard, analysis: Analysis, level: float, most: int
 ) -> Iterator[Finding]:
     """No group is excused for being small."""
     key, other = rule.group_by, "group by another key"
+    comparison, mend = analysis.comparison, _mending(scores, name)
+    grouping = next((each for each in analysis.groupings if each.key == key), None)
     if grouping is None or not grouping.found:
         yield unsure(name, "group_by", f"no item has a value for {key!r} to group by", other)
         return
@@ -229,7 +220,7 @@ def _by_group(
     against = []
     for group, bounds in gated:
         found = group.differences.get(name)
-        findings = list(by_level(name, group.metrics[name], bounds, rows))
+        findings = list(by_level(name, group.metrics[name], bounds, scores.rows))
         # What stands in the way of the whole run has been said once.
         if rule.max_drop is None or not obstacle(comparison, name, rule):
             findings += _by_drop(name, comparison, found, bounds, level / len(gated), mend)

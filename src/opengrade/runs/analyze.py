@@ -27,7 +27,7 @@ from opengrade.gate.trials import TrialTally, average
 from opengrade.runs.cuts import rank
 from opengrade.runs.labels import LabelledShards, Labels
 from opengrade.runs.mismatches import edited, fingerprint, mismatches, notes
-from opengrade.runs.run import Run, stored_run
+from opengrade.runs.run import Run, keep_with, stored_run
 from opengrade.runs.trials import ItemRows, ScoredRow, cells_of
 
 # Together these keep an analysis within one response, whatever the number of metrics.
@@ -48,26 +48,22 @@ def baseline_of(project: Workspace, run: Run) -> Run | None:
 
 
 def kept(
-    project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str], labels_id: str | None
+    project: Workspace, run: Run, baseline: Run | None, labels_id: str | None
 ) -> Analysis | None:
     """The analysis, if it takes no work or has been made before."""
-    if baseline is None and not keys:
+    if baseline is None and not run.options.group_keys:
         return Analysis()
-    body = if_kept(read_blob, project.blobs, _blob(project, run, baseline, keys, labels_id))
+    body = if_kept(read_blob, project.blobs, _blob(project, run, baseline, labels_id))
     return None if body is None else Analysis.model_validate_json(body)
 
 
-def analyze(
-    project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str], labels: Labels
-) -> Analysis:
+def analyze(project: Workspace, run: Run, baseline: Run | None, labels: Labels) -> Analysis:
     """Analyzes runs whose shards are final. The analysis is kept and deleted with the run."""
-    if known := kept(project, run, baseline, keys, labels.id):
+    if known := kept(project, run, baseline, labels.id):
         return known
-    analysis = _Pass(project, run, baseline, keys, labels).analysis()
-    blob = _blob(project, run, baseline, keys, labels.id)
-    project.blobs.put(blob, [analysis.model_dump_json().encode()])
-    if stored_run(project, run.id) is None:
-        project.blobs.delete(blob)
+    analysis = _Pass(project, run, baseline, labels).analysis()
+    key = _blob(project, run, baseline, labels.id)
+    keep_with(project, run, key, analysis.model_dump_json().encode())
     return analysis
 
 
@@ -82,15 +78,13 @@ def watch_pairs(
     project: Workspace, run: Run, baseline: Run, labels: Labels, watcher: Watcher
 ) -> None:
     """Pairs the items as an analysis does, and tells of each."""
-    _Pass(project, run, baseline, (), labels, watcher).analysis()
+    _Pass(project, run, baseline, labels, watcher).analysis()
 
 
-def _blob(
-    project: Workspace, run: Run, baseline: Run | None, keys: Sequence[str], labels_id: str | None
-) -> str:
+def _blob(project: Workspace, run: Run, baseline: Run | None, labels_id: str | None) -> str:
     states = [(each.id, each.generation, each.stop_reason) for each in (run, baseline) if each]
     cautions = [each.message for each in baseline.warnings] if baseline else []
-    name = digest([METHOD, states, cautions, keys, labels_id])
+    name = digest([METHOD, states, cautions, run.options.group_keys, labels_id])
     return f"{project.root}/runs/{run.id}/analyses/{name}.json"
 
 
@@ -121,11 +115,11 @@ class _Pass:
         project: Workspace,
         run: Run,
         baseline: Run | None,
-        keys: Sequence[str],
         labels: Labels,
         watcher: Watcher | None = None,
     ) -> None:
-        self._run, self._baseline, self._keys = run, baseline, keys
+        self._run, self._baseline = run, baseline
+        self._keys = keys = [] if watcher else run.options.group_keys
         self._shards = {
             each.id: LabelledShards(project, each, labels) for each in (run, baseline) if each
         }

@@ -74,7 +74,7 @@ def _regression_now(
     run = run.model_copy(update={"options": options})
     if (baseline := baseline_of(project, run)) is None:
         return before
-    analysis = analyze(project, run, baseline, options.group_keys, labels)
+    analysis = analyze(project, run, baseline, labels)
     gate = decide(relabelled(project, run, labels).scorecard, options, analysis)
     return regression(gate, analysis.comparison)
 

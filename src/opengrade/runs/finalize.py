@@ -136,14 +136,14 @@ def _failing(part: Summary) -> Counter[tuple[str, ...]]:
 
 
 def _analysis(project: Workspace, run: Run, labels: Labels) -> Analysis:
-    keys, baseline = run.options.group_keys, baseline_of(project, run)
+    baseline = baseline_of(project, run)
     if baseline and not (run.stop_reason and baseline.shards > STOPPED_BASELINE_SHARDS):
         try:
-            return analyze(project, run, baseline, keys, labels)
+            return analyze(project, run, baseline, labels)
         except (NotFoundError, StorageError):
             if stored_run(project, baseline.id):  # Or else it was deleted while it was being read.
                 raise
-    return analyze(project, run, None, keys, labels)
+    return analyze(project, run, None, labels)
 
 
 def _seal(shards: Shards, shard: int, commit: Commit | None, generation: int) -> Commit:

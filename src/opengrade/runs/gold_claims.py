@@ -13,6 +13,7 @@ from opengrade.core.encoding import Json, to_json
 from opengrade.core.errors import InputError, ScoringError
 from opengrade.core.item import sample_of
 from opengrade.core.ports import Admit, Completion, Llm, LlmRequest, Price, Sampling
+from opengrade.core.threads import block_on
 from opengrade.core.workspace import Runtime, Workspace
 from opengrade.evaluators.base import reader
 from opengrade.evaluators.judges.claims import GOLD_CLAIMS, Gold, WithReferences
@@ -77,7 +78,7 @@ def adopt(project: Workspace, run: Run) -> int:
             replay.replies.clear()
         return differing
 
-    return asyncio.run(teach())
+    return block_on(teach())
 
 
 def _sampling(runtime: Runtime, metric: ResolvedMetric) -> Sampling | None:

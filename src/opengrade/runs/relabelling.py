@@ -1,12 +1,11 @@
 """A finished run's figures and verdict under the labels as they are now."""
 
-from contextlib import suppress
-
-from opengrade.core.errors import NotFoundError
+from opengrade.core.lines import read_blob
+from opengrade.core.records import if_kept
 from opengrade.core.workspace import Workspace
 from opengrade.runs.finalize import summarized
 from opengrade.runs.labels import Labels
-from opengrade.runs.run import Run, stored_run
+from opengrade.runs.run import Run, keep_with
 
 _FIGURES = ("labels_id", "status", "failed_items", "metrics", "causes", "worst")
 
@@ -15,11 +14,9 @@ def kept_relabelled(project: Workspace, run: Run, labels: Labels) -> Run | None:
     """Returns what `relabelled` would, if that takes no work or has been done before."""
     if run.labels_id == labels.id or not run.metrics:
         return run
-    with suppress(NotFoundError), project.blobs.get(_blob(project, run)) as stream:
-        known = Run.model_validate_json(stream.read())
-        if known.labels_id == labels.id:
-            return _with_figures(run, known)
-    return None
+    body = if_kept(read_blob, project.blobs, _blob(project, run))
+    known = Run.model_validate_json(body) if body else None
+    return _with_figures(run, known) if known and known.labels_id == labels.id else None
 
 
 def relabelled(project: Workspace, run: Run, labels: Labels) -> Run:
@@ -31,9 +28,7 @@ def relabelled(project: Workspace, run: Run, labels: Labels) -> Run:
         update={"baseline": None, "group_by": [], "policy": None}
     )
     fresh = summarized(project, alone, run.stop_reason, labels)
-    project.blobs.put(_blob(project, run), [fresh.model_dump_json().encode()])
-    if stored_run(project, run.id) is None:
-        project.blobs.delete(_blob(project, run))
+    keep_with(project, run, _blob(project, run), fresh.model_dump_json().encode())
     return _with_figures(run, fresh)
 
 

@@ -95,18 +95,18 @@ def review_run(project: Workspace, run_id: str, request: ReviewRequest) -> Revie
         sum(each.items for each in both) <= INLINE_ITEMS
         and sum(each.shards for each in both) <= INLINE_SHARDS
     )
-    keys = run.options.group_keys
     labels = Labels(project, run)
     if (
         small
         or not run.metrics
         or (
             not (request.decides or request.follow_labels)
-            and kept(project, run, baseline, keys, run.labels_id)
+            and kept(project, run, baseline, run.labels_id)
         )
-        or (kept(project, run, baseline, keys, labels.id) and kept_relabelled(project, run, labels))
+        or (kept(project, run, baseline, labels.id) and kept_relabelled(project, run, labels))
     ):
         return Reviewed(review=_report(project, run, baseline, note, request, labels))
+    keys = run.options.group_keys
     given = {"run_id": run.id, "baseline_id": baseline and baseline.id, "keys": keys}
     return Reviewed(task=submit_task(project, "run.analyze", **given))
 
@@ -155,7 +155,8 @@ def prepare_report(
         raise NotFoundError(f"run {run_id} has been deleted, or is being retried")
     baseline = choose_baseline(project, baseline_id).run if baseline_id else None
     labels = Labels(project, run)
-    analyze(project, relabelled(project, run, labels), baseline, keys, labels)
+    run.options.group_by, run.options.policy = keys, None
+    analyze(project, relabelled(project, run, labels), baseline, labels)
     return Record()
 
 
@@ -197,7 +198,6 @@ def _report(
     request: ReviewRequest,
     labels: Labels,
 ) -> RunReport:
-    keys = run.options.group_keys
     stored, outdated = run, bool(run.metrics) and run.labels_id != labels.id
     lost = run.options.baseline and not baseline
     decides = request.decides or (outdated and request.follow_labels and not lost)
@@ -205,8 +205,8 @@ def _report(
         run = relabelled(project, run, labels)
     analysis = Analysis()
     if run.metrics:
-        as_stored = outdated and not decides and kept(project, run, baseline, keys, run.labels_id)
-        analysis = as_stored or analyze(project, run, baseline, keys, labels)
+        as_stored = outdated and not decides and kept(project, run, baseline, run.labels_id)
+        analysis = as_stored or analyze(project, run, baseline, labels)
     comparison, groupings = analysis.comparison, analysis.groupings
     if note and comparison:
         comparison.notes.append(note)

@@ -252,6 +252,13 @@ def stored_run(project: Workspace, run_id: str) -> Run | None:
     return (IMPORTED_RUNS if run_id.startswith(IMPORTED) else RUNS).of(project).find(run_id)
 
 
+def keep_with(project: Workspace, run: Run, key: str, body: bytes) -> None:
+    """Stores something that was worked out from the run, unless that was deleted meanwhile."""
+    project.blobs.put(key, [body])
+    if stored_run(project, run.id) is None:
+        project.blobs.delete(key)
+
+
 def execution_of(run: Run) -> Execution:
     return Execution(run.project_id, run.id, run.generation)
 

@@ -33,7 +33,7 @@ from opengrade.runs.baselines import choose_baseline
 from opengrade.runs.labelling import finished_run
 from opengrade.runs.labels import LabelledShards, Labels
 from opengrade.runs.results import ItemRow, check_metric, place_of, searched_text, stretches
-from opengrade.runs.run import Run, stored_run
+from opengrade.runs.run import Run, keep_with
 
 # Up to here, an index is made within the request.
 INLINE_ITEMS = 5000
@@ -280,9 +280,7 @@ class Indexes:
 
     def keep(self, recipe: Recipe) -> Index:
         index = recipe.make()
-        self._project.blobs.put(recipe.key, [msgspec.msgpack.encode(index)])
-        if stored_run(self._project, self._run.id) is None:
-            self._project.blobs.delete(recipe.key)
+        keep_with(self._project, self._run, recipe.key, msgspec.msgpack.encode(index))
         return index
 
     def number_of(self, position: str) -> int:

@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 from getpass import getuser
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from opengrade.core.errors import InputError
 from opengrade.evaluators.registry import KindInfo, catalog
+from opengrade.hosts.local.launcher import ThreadLauncher
 from opengrade.hosts.local.wiring import laptop
 from opengrade.hosts.settings import Settings, load_settings
 from opengrade.project import Project
@@ -20,14 +21,14 @@ POLL_SECONDS = 0.25
 
 class LocalProject(Project):
     def __init__(self, settings: Settings, trigger: str) -> None:
-        runtime, self._wait = laptop(settings)
+        runtime = laptop(settings)
         project_id = pick_project(all_projects(runtime), settings.opengrade_project)
         super().__init__(runtime, project_id, trigger)
         with suppress(KeyError, OSError):  # A container's user may have no name.
             self.actor = getuser()
 
     def pause(self, run: Run, polls: int) -> None:
-        self._wait(execution_of(run), POLL_SECONDS)
+        cast(ThreadLauncher, self.runtime.launcher).wait(execution_of(run), POLL_SECONDS)
 
 
 def connect(trigger: str = "sdk") -> Project:

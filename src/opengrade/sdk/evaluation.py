@@ -1,7 +1,6 @@
 """What `evaluate` returns."""
 
 from collections.abc import Iterator, Sequence
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 
 
 WORST_SHOWN = 5
-_COLOURS = {Verdict.PASS: "#1a7f37", Verdict.FAIL: "#cf222e", Verdict.INCONCLUSIVE: "#9a6700"}
 
 
 class Evaluation:
@@ -118,26 +116,14 @@ class Evaluation:
         return visible("\n".join([*lines, *wording.flaky_lines(self.run), *self.notes]))
 
     def _repr_html_(self) -> str:
-        # `tex2jax_ignore` keeps a notebook from reading prices such as $5 and $6 as mathematics.
-        parts = [
-            '<div class="tex2jax_ignore mathjax_ignore">',
-            f'<p style="font-weight:600;color:{_COLOURS[self.gate.verdict]}">',
-            f"{escape(self._headline())}</p>",
-            _list(self.gate.reasons),
-        ]
-        for rows in self._tables():
-            parts.append("<table>")
-            for number, row in enumerate(rows):
-                tag = "td" if number else "th"
-                parts += ["<tr>", *(f"<{tag}>{escape(cell)}</{tag}>" for cell in row), "</tr>"]
-            parts.append("</table>")
-        parts.append(_list(wording.flaky_lines(self.run)))
+        from opengrade.report import pages
+
+        worst = []
         for item in self.worst():
-            asked = escape(_asked(item))
             answer = excerpt(text_of(item.item.get("actual_output") or ""), 1000)
-            found = _list([f"Answer: {answer}"] * bool(answer) + _misses(item))
-            parts.append(f"<details><summary>{asked}</summary>{found}</details>")
-        return "".join([*parts, _list(self.notes), "</div>"])
+            worst.append((_asked(item), [f"Answer: {answer}"] * bool(answer) + _misses(item)))
+        parts = {"headline": self._headline(), "tables": self._tables(), "notes": self.notes}
+        return pages.render("notebook.html", run=self.run, worst=worst, **parts)
 
     def _headline(self) -> str:
         return (
@@ -172,7 +158,3 @@ def _misses(item: ItemDetail) -> list[str]:
         for line in item.results
         if line.label in (FAIL, ERROR)
     ]
-
-
-def _list(lines: list[str]) -> str:
-    return f"<ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>" if lines else ""

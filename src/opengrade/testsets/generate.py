@@ -8,6 +8,7 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import Field
@@ -95,20 +96,18 @@ async def generate(
         )
 
 
+@dataclass
 class _Rounds:
-    def __init__(
-        self,
-        corpus: Corpus,
-        request: GenerateRequest,
-        new_ask: Callable[[], Ask],
-        progress: Callable[[int, int], None],
-    ) -> None:
+    corpus: Corpus
+    request: GenerateRequest
+    new_ask: Callable[[], Ask]
+    progress: Callable[[int, int], None]
+
+    def __post_init__(self) -> None:
         self.kept: list[Draft] = []
         self.dropped: Counter[str] = Counter()
         self.stopped: str | None = None
-        self._corpus, self._request = corpus, request
-        self._new_ask, self._progress = new_ask, progress
-        self._sections = corpus.spread()
+        self._sections = self.corpus.spread()
         self._asked: defaultdict[int, list[str]] = defaultdict(list)
         self._confirmed = 0
 
@@ -117,17 +116,17 @@ class _Rounds:
             wanted = self._lacking(mixed=number < MIXED_ROUNDS)
             tasks = [(kind, self._task(kind)) for kind in wanted.elements()]
             # A small corpus is gone through a lap at a time, so that each lap knows the last one's.
-            lap = len(self._corpus)
+            lap = len(self.corpus)
             for start in range(0, len(tasks), lap):
                 if not self.stopped:
                     await self._lap(tasks[start : start + lap])
-            if len(self.kept) + self.dropped.total() >= DRAFTS_PER_ITEM * self._request.count + 5:
+            if len(self.kept) + self.dropped.total() >= DRAFTS_PER_ITEM * self.request.count + 5:
                 return
 
     def _lacking(self, *, mixed: bool) -> Counter[Kind]:
-        count, have = self._request.count, Counter(draft.kind for draft in self.kept)
+        count, have = self.request.count, Counter(draft.kind for draft in self.kept)
         quotas = {kind: round(share * count) if mixed else 0 for kind, share in SHARES.items()}
-        if len(self._corpus) < 2:
+        if len(self.corpus) < 2:
             del quotas[Kind.TWO]
         others = Counter(quotas) - have
         return Counter({Kind.SINGLE: count - len(self.kept) - others.total()}) + others
@@ -136,7 +135,7 @@ class _Rounds:
         first = next(self._sections)
         if kind != Kind.TWO:
             return [first]
-        related = [s for s in self._corpus.search(first.text, 5) if s.number != first.number]
+        related = [s for s in self.corpus.search(first.text, 5) if s.number != first.number]
         # A neighbour would often be in the same chunk, and so be no second passage.
         related.sort(key=lambda section: abs(section.number - first.number) == 1)
         return [first, related[0] if related else next(self._sections)]
@@ -151,41 +150,41 @@ class _Rounds:
         fresh: list[Draft] = []
         for draft in (draft for drafts in await asyncio.gather(*calls) for draft in drafts):
             self._asked[draft.sections[0].number].append(draft.question)
-            if not self._request.dry_run and any(map(draft.repeats, self.kept + fresh)):
+            if not self.request.dry_run and any(map(draft.repeats, self.kept + fresh)):
                 self.dropped["it repeats another question"] += 1
             else:
                 fresh.append(draft)
         self.kept += filter(None, await asyncio.gather(*map(self._checked, fresh)))
 
     async def _write(self, kind: Kind, tasks: list[Excerpt]) -> list[Draft]:
-        ask, drafts = self._new_ask(), []
+        ask, drafts = self.new_ask(), []
         asked = [question for task in tasks for question in self._asked[task[0].number]]
         try:
-            records = await write(ask, kind, tasks, self._request.instructions, asked)
+            records = await write(ask, kind, tasks, self.request.instructions, asked)
         except ScoringError as problem:
             self._failed(problem, len(tasks))
             return []
         for task, record in zip(tasks, records, strict=True):
             try:
-                foreseen = self._request.dry_run and ask.calls
+                foreseen = self.request.dry_run and ask.calls
                 drafts.append(_stand_in(kind, task) if foreseen else drafted(kind, task, record))
             except DroppedError as reason:
                 self.dropped[str(reason)] += 1
         return drafts
 
     async def _checked(self, draft: Draft) -> Draft | None:
-        ask = self._new_ask()
+        ask = self.new_ask()
         try:
-            await check(ask, draft, self._corpus)
+            await check(ask, draft, self.corpus)
         except DroppedError as reason:
-            if not (self._request.dry_run and ask.calls):
+            if not (self.request.dry_run and ask.calls):
                 self.dropped[str(reason)] += 1
                 return None
         except ScoringError as problem:
             self._failed(problem, 1)
             return None
         self._confirmed += 1
-        self._progress(self._confirmed, self._request.count)
+        self.progress(self._confirmed, self.request.count)
         return draft
 
     def _failed(self, problem: ScoringError, drafts: int) -> None:

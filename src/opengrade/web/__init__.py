@@ -1,19 +1,9 @@
 """HTTP: one route table, served by Lambda and by `opengrade serve`."""
 
 from importlib import import_module
+from pkgutil import iter_modules
 
-# Importing a module declares its routes.
-for _module in ("routes", "otlp"):
-    import_module(f"{__name__}.{_module}")
-for _module in (
-    "signing_in",
-    "overview",
-    "runs",
-    "items",
-    "labels",
-    "starting",
-    "datasets",
-    "metrics_sets",
-    "traces",
-):
-    import_module(f"{__name__}.dashboard.{_module}")
+from opengrade.web import dashboard, otlp, routes  # noqa: F401 (a module declares its routes)
+
+for _page in iter_modules(dashboard.__path__):
+    import_module(f"{dashboard.__name__}.{_page.name}")

@@ -41,10 +41,11 @@ def wsgi_app(
     def answer(environ: WSGIEnvironment) -> Json:
         if loopback_only and not _from_this_machine(environ):
             return _plain(error_response(403, "forbidden", "the Host or Origin is not this server"))
-        if receive_upload and environ["REQUEST_METHOD"] == "PUT" and _is_upload(environ):
+        method, path = environ["REQUEST_METHOD"], environ["PATH_INFO"]
+        if receive_upload and method == "PUT" and path.startswith("/upload/"):
             try:
                 chunks = iter(partial(environ["wsgi.input"].read, 1 << 20), b"")
-                receive_upload(environ["PATH_INFO"], chunks)
+                receive_upload(path, chunks)
             except Exception as problem:
                 return _plain(response_to(problem))
             return {"statusCode": 204}
@@ -86,10 +87,6 @@ def listen(handler: Handler, host: str, port: int, **options: Any) -> Any:
         )
     except (OSError, ValueError) as problem:
         raise InputError(f"cannot listen on {host}:{port}: {problem}") from None
-
-
-def _is_upload(environ: WSGIEnvironment) -> bool:
-    return bool(environ["PATH_INFO"].startswith("/upload/"))
 
 
 def _from_this_machine(environ: WSGIEnvironment) -> bool:

@@ -21,7 +21,8 @@ from opengrade.triggers.schedules import NewSchedule
 
 @pytest.fixture
 def host():
-    runtime, wait = laptop(load_settings())
+    runtime = laptop(load_settings())
+    wait = runtime.launcher.wait
     runtime = replace(runtime, scheduler=TableScheduler(runtime.table, runtime.launcher))
     store = runtime.project(project_record(runtime, "default").id)
     yield runtime, store

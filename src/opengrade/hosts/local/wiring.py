@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from opengrade.core.errors import StorageError
-from opengrade.core.ports import Execution
 from opengrade.core.workspace import Runtime
 from opengrade.hosts.local.folder import FolderBlobs
 from opengrade.hosts.local.launcher import ThreadLauncher, execute
@@ -18,19 +16,7 @@ from opengrade.hosts.settings import Settings, load_settings
 from opengrade.jobs import run_job
 
 
-class Laptop(NamedTuple):
-    runtime: Runtime
-    # Sleeps for that many seconds, or until the execution ends.
-    wait: Callable[[Execution, float], None]
-
-
-class Server(NamedTuple):
-    runtime: Runtime
-    # Takes the path and the body of a request to a presigned address.
-    receive_upload: Callable[[str, Iterable[bytes]], None]
-
-
-def laptop(settings: Settings, *, server: bool = False) -> Laptop:
+def laptop(settings: Settings, *, server: bool = False) -> Runtime:
     """With no server to leave them to, jobs run at once, in the caller."""
     home = prepare_home(settings.opengrade_home)
     launcher = ThreadLauncher(
@@ -43,20 +29,20 @@ def laptop(settings: Settings, *, server: bool = False) -> Laptop:
         blobs=FolderBlobs(home / "blobs"),
         launcher=launcher,
     )
-    return Laptop(runtime, launcher.wait)
+    return runtime
 
 
 def local_runtime() -> Runtime:
-    return laptop(load_settings()).runtime
+    return laptop(load_settings())
 
 
 @contextmanager
-def server(settings: Settings) -> Iterator[Server]:
-    """The laptop, with a worker for jobs, timers for schedules, and uploads."""
+def server(settings: Settings) -> Iterator[tuple[Runtime, Callable[[str, Iterable[bytes]], None]]]:
+    """The laptop, with a worker for jobs, timers for schedules, and a receiver of uploads."""
     from opengrade.hosts.local.queue import TableQueue
     from opengrade.hosts.local.timers import TableScheduler
 
-    base = laptop(settings, server=True).runtime
+    base = laptop(settings, server=True)
     locks, admin = settings.opengrade_home.absolute() / "locks", settings.opengrade_admin_token
     queue = TableQueue(base.table, locks / "jobs.lock", lambda job: run_job(runtime, job))
     launcher = ThreadLauncher(locks, lambda each: execute(runtime, each), queue.submit)
@@ -69,7 +55,7 @@ def server(settings: Settings) -> Iterator[Server]:
         admin_token=admin.get_secret_value if admin else None,
     )
     with queue, scheduler:
-        yield Server(runtime, uploads.receive)
+        yield runtime, uploads.receive
 
 
 def prepare_home(home: Path) -> Path:

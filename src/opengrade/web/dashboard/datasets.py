@@ -26,7 +26,7 @@ PART_ITEMS = 10_000
 def datasets_page(call: Call, after: After = None) -> Html:
     listed = call.project.list_datasets(after, DATASETS_SHOWN)
     listed.items.sort(key=lambda each: each.created_at, reverse=True)
-    return page(call, "datasets.html", section="Datasets", datasets=listed)
+    return page(call, "datasets.html", datasets=listed)
 
 
 @route("GET", DATASET, "read", prefix="")
@@ -83,7 +83,6 @@ def _shown(
         call,
         "dataset.html",
         status=409 if problem else 200,
-        section="Datasets",
         problem=problem,
         dataset=dataset,
         versions=call.project.list_dataset_versions(dataset.id).items,

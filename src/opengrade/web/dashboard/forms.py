@@ -10,13 +10,15 @@ from urllib.parse import parse_qsl
 from pydantic import ValidationError
 
 from opengrade.core.encoding import clean_text
-from opengrade.core.errors import InputError, explain
+from opengrade.core.errors import ConflictError, InputError, NotFoundError, explain
 from opengrade.datasets import load_document
 from opengrade.report.form_words import in_form_words
 from opengrade.web.dashboard.responses import sentence
 from opengrade.web.routing import Call
 
 MAX_FIELDS = 1000
+# What a form is shown again for, with the reason.
+REFUSALS = (InputError, NotFoundError, ConflictError, ValidationError)
 
 N = TypeVar("N", int, float)
 

@@ -52,7 +52,6 @@ def _listing(call: Call, run: Run, number: int) -> Html:
     return page(
         call,
         "item_list.html",
-        section="Runs",
         live=bool(found.task),
         problem=problem,
         run=run,
@@ -87,7 +86,6 @@ def item_page(
     return page(
         call,
         "item.html",
-        section="Runs",
         run=run,
         detail=detail,
         before=before,

@@ -60,7 +60,6 @@ def queue_page(
     return page(
         call,
         "queue.html",
-        section="Runs",
         run=run,
         mode=mode,
         metric=metric,

@@ -45,7 +45,6 @@ def sets_page(call: Call, after: After = None) -> Html:
     return page(
         call,
         "metrics_sets.html",
-        section="Metrics",
         sets=listed,
         default_id=default_id,
         state=call.project.get_live(),
@@ -146,7 +145,6 @@ def _editor(
         call,
         "metrics_set.html",
         status=400 if problem else 200,
-        section="Metrics",
         problem=problem,
         stored=stored,
         is_default=stored and stored.id == call.project.get_default_metrics_set().id,

@@ -84,7 +84,6 @@ def runs_page(call: Call, after: After = None, dataset: str = "", name: str = ""
     return page(
         call,
         "runs.html",
-        section="Runs",
         live=not all(run.finished for run in listed.items),
         runs=listed,
         after=after,

@@ -14,12 +14,12 @@ from opengrade.core.errors import InputError
 from opengrade.report.form_words import in_form_words
 from opengrade.web.routing import MAX_RESPONSE_BYTES, Call, Html
 
-# A project's sections, each with its path below /projects/<id>.
+# A project's sections, each with its path below /projects/<id> and its pages.
 NAVIGATION = [
-    ("Runs", ""),
-    ("Datasets", "/datasets"),
-    ("Traces", "/traces"),
-    ("Metrics", "/metrics-sets"),
+    ("Runs", "", ("runs", "run", "item_list", "item", "queue", "start")),
+    ("Datasets", "/datasets", ("datasets", "dataset")),
+    ("Traces", "/traces", ("traces", "trace")),
+    ("Metrics", "/metrics-sets", ("metrics_sets", "metrics_set")),
 ]
 
 _HEADINGS = {
@@ -50,7 +50,7 @@ class Paging(NamedTuple):
 
 
 def page(call: Call, template: str, /, *, status: int = 200, **context: Any) -> Html:
-    """`section` marks an entry of the navigation; `live` goes with a `data-live` element.
+    """`live` goes with a `data-live` element.
 
     `sends_to` is another origin that the page's script may send a file to.
     """
@@ -102,7 +102,12 @@ def sentence(message: object) -> str:
 def _html(status: int, template: str, context: dict[str, Any]) -> Html:
     from opengrade.report.pages import content_policy, render
 
-    frame = {"navigation": NAVIGATION, "section": None, "live": False, "problem": None}
+    frame = {
+        "navigation": NAVIGATION,
+        "shown_page": template.removesuffix(".html"),
+        "live": False,
+        "problem": None,
+    }
     policy = context["content_policy"] = content_policy(context.get("sends_to", ""))
     body = render(
         f"dashboard/{template}", **frame | {"project": None, "signed_in": False} | context

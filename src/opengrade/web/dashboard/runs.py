@@ -4,10 +4,8 @@ from itertools import product
 from typing import Any
 from urllib.parse import urlencode
 
-from pydantic import ValidationError
-
 from opengrade.api import PROJECT, RUN
-from opengrade.core.errors import ConflictError, InputError, NotFoundError
+from opengrade.core.errors import ConflictError, InputError
 from opengrade.core.records import After, if_kept
 from opengrade.gate.groups import LIKELY_CAUSE, likely_keys
 from opengrade.runs.baselines import NewBaseline
@@ -15,7 +13,7 @@ from opengrade.runs.control import Retry
 from opengrade.runs.results import questions_at
 from opengrade.runs.review import RunReport
 from opengrade.runs.run import Run
-from opengrade.web.dashboard.forms import form_of, told
+from opengrade.web.dashboard.forms import REFUSALS, form_of, told
 from opengrade.web.dashboard.items import found_in
 from opengrade.web.dashboard.overview import recent_runs
 from opengrade.web.dashboard.responses import page, redirect
@@ -24,8 +22,6 @@ from opengrade.web.routing import Call, Html, Reference, route
 
 FLIPS_SHOWN = 10
 ROWS_ON_RUN_PAGE = 15
-
-_REFUSALS = (InputError, NotFoundError, ConflictError, ValidationError)
 
 
 @route("GET", RUN, "read", prefix="")
@@ -61,7 +57,7 @@ def accept(call: Call, run_id: str) -> Html:
     try:
         asked = NewBaseline(name=fields.get("name", ""), run=run.id, hold="hold" in fields)
         call.project.set_baseline(asked)
-    except _REFUSALS as problem:
+    except REFUSALS as problem:
         return _shown(call, run, problem=told(problem))
     return redirect(f"/runs/{run.id}")
 
@@ -73,7 +69,7 @@ def unset(call: Call) -> Html:
 
 
 def _waiting(call: Call, run: Run) -> Html:
-    return page(call, "run.html", section="Runs", live=True, run=run, review=None)
+    return page(call, "run.html", live=True, run=run, review=None)
 
 
 def _shown(
@@ -92,7 +88,7 @@ def _shown(
             asked.follow_labels = True
             found = call.project.review_run(run.id, asked)
             break
-        except _REFUSALS as refusal:
+        except REFUSALS as refusal:
             if (against, keys) == (None, None):
                 raise
             problem = problem or told(refusal)
@@ -101,7 +97,7 @@ def _shown(
         return redirect(f"/runs/{run.id}?{urlencode({k: v for k, v in query.items() if v})}")
     chosen = found.review.baseline.id if against and found.review.baseline else None
     context = _review_context(call, found.review, {"baseline": chosen, "slices": keys})
-    return page(call, "run.html", section="Runs", run=run, problem=problem, **context)
+    return page(call, "run.html", run=run, problem=problem, **context)
 
 
 def _review_context(call: Call, review: RunReport, view: dict[str, Any]) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Annotated, Any, cast
 from urllib.parse import urlsplit
 
 from aws_lambda_powertools.event_handler import Response
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from opengrade.core.encoding import digest
-from opengrade.core.errors import ConflictError, InputError, NotFoundError
+from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import new_id
 from opengrade.deletion import purge_unused
 from opengrade.gate.policy import policy_in
@@ -20,7 +20,7 @@ from opengrade.projects.uploads import remove_upload
 from opengrade.runs.run import Run
 from opengrade.runs.start import PackRequest, RunInput
 from opengrade.web.dashboard import uploading
-from opengrade.web.dashboard.forms import document_in, form_of, number_in, told
+from opengrade.web.dashboard.forms import REFUSALS, document_in, form_of, number_in, told
 from opengrade.web.dashboard.overview import names_of, recent_runs
 from opengrade.web.dashboard.responses import page, redirect
 from opengrade.web.routing import Call, Html, route
@@ -30,7 +30,6 @@ CHOICES = 100
 # In place of a metrics set's id: the set that the stored answers have pinned.
 PINNED = "(pinned)"
 
-_REFUSALS = (InputError, NotFoundError, ConflictError, ValidationError)
 
 Fields = dict[str, str]
 
@@ -55,7 +54,7 @@ def start(call: Call) -> Html:
         return redirect(f"/runs/{_start(call, fields).id}")
     except uploading.StillReadingError:
         return _form(call, fields, waiting=True)
-    except _REFUSALS as problem:
+    except REFUSALS as problem:
         # A second click finds that the first has used the file up.
         earlier = made_by(call.project, _key(fields), "run")
         if earlier and "upload" in fields and isinstance(problem, NotFoundError):
@@ -80,7 +79,7 @@ def _start(call: Call, fields: Fields) -> Run:
     experiment = project.prepare_run(RunInput(given.name, given), request, key)
     try:
         run = project.start_run(experiment, request, key)
-    except _REFUSALS:
+    except REFUSALS:
         if "upload" in fields:
             purge_unused(project, experiment_id=experiment.id, run_id="")
         raise
@@ -134,7 +133,6 @@ def _form(call: Call, fields: Fields, problem: str | None = None, *, waiting: bo
         "start.html",
         status=400 if problem else 200,
         sends_to=f"{address.scheme}://{address.netloc}" if address.netloc else "",
-        section="Runs",
         problem=problem,
         waiting=waiting,
         form=fields,

@@ -36,7 +36,6 @@ def traces_page(
     return page(
         call,
         "traces.html",
-        section="Traces",
         traces=listed,
         state=call.project.get_live(),
         sets=call.project.list_metrics_sets(limit=100).items,
@@ -91,7 +90,6 @@ def _shown(
     return page(
         call,
         "trace.html",
-        section="Traces",
         status=400 if problem else 200,
         problem=problem,
         form=fields,
