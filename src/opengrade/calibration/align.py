@@ -22,7 +22,7 @@ from opengrade.core.item import Item
 from opengrade.core.result import ERROR, PASS, TOLERANCE, Result
 from opengrade.core.text import clipped
 from opengrade.core.usage import Budget, Usage
-from opengrade.evaluators.content import Content
+from opengrade.evaluators.content import JudgedContent
 from opengrade.evaluators.metrics import MetricEntry, ResolvedMetric
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.forms import Statements
@@ -105,7 +105,7 @@ def _stopped(why: str | None) -> OpengradeError:
 def align(bench: Bench, examples: Sequence[Example], entry: MetricEntry) -> Alignment:
     """One candidate is chosen on half of the questions, and only that one meets the other half."""
     [present] = bench.judges(entry)
-    content = Content(present)
+    content = JudgedContent(present)
     first, second = _halves(examples, content, bench.budget)
     results = _judged(bench, present, first)
     wrong = sum(good != passed for good, passed in _pairs(first, results, present.threshold))
@@ -152,7 +152,7 @@ def align(bench: Bench, examples: Sequence[Example], entry: MetricEntry) -> Alig
 
 
 def _halves(
-    examples: Sequence[Example], content: Content, budget: Budget
+    examples: Sequence[Example], content: JudgedContent, budget: Budget
 ) -> tuple[list[Example], list[Example]]:
     """Splits by question. If the calls do not reach, the commoner label gives way first."""
     # Each item is judged twice, and a step that only prepares is answered from the cache.
@@ -177,7 +177,7 @@ def _halves(
 
 
 def _evidence(
-    content: Content, examples: Sequence[Example], results: Sequence[Result], threshold: float
+    content: JudgedContent, examples: Sequence[Example], results: Sequence[Result], threshold: float
 ) -> dict[str, str]:
     agreed, disputed = list[str](), list[str]()
     pairs = _pairs(examples, results, threshold)

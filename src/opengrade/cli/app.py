@@ -8,23 +8,11 @@ from typing import Annotated
 
 import typer
 
-from opengrade.cli import (
-    datasets,
-    inspecting,
-    judge,
-    labels,
-    live,
-    reviewing,
-    schedules,
-    scoring,
-    serving,
-    targets,
-)
-from opengrade.cli.files import convert, init, inspect
-from opengrade.cli.generating import generate
+from opengrade.cli import inspecting, judge, labels, live, reviewing, schedules, scoring, serving
+from opengrade.cli.files import convert, generate, init, inspect
 from opengrade.cli.report_files import ReportFiles
-from opengrade.cli.reviewing import baselines
 from opengrade.cli.serving import sandbox
+from opengrade.cli.stored import baselines, datasets, projects, targets, tokens
 from opengrade.cli.streams import safe_output
 from opengrade.core.errors import OpengradeError, explain
 from opengrade.core.text import masked, printable
@@ -50,13 +38,13 @@ for _command in (
     sandbox,
 ):
     app.command()(_command)
-app.add_typer(datasets.app, name="datasets")
+app.add_typer(datasets, name="datasets")
 app.add_typer(baselines, name="baseline")
 app.add_typer(labels.app, name="labels")
 app.add_typer(judge.app, name="judge")
-app.add_typer(serving.projects, name="projects")
-app.add_typer(serving.tokens, name="tokens")
-app.add_typer(targets.app, name="targets")
+app.add_typer(projects, name="projects")
+app.add_typer(tokens, name="tokens")
+app.add_typer(targets, name="targets")
 app.add_typer(schedules.app, name="schedules")
 app.add_typer(live.live, name="live")
 app.add_typer(live.traces, name="traces")

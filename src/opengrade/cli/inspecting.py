@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from opengrade.cli.connecting import open_project
-from opengrade.cli.datasets import CACHE_NOTE
-from opengrade.cli.options import AsJson, RunReference
+from opengrade.cli.options import AsJson, GroupBy, RunReference
 from opengrade.cli.printing import print_json
-from opengrade.cli.reviewing import GroupBy
+from opengrade.cli.stored import CACHE_NOTE
 from opengrade.core.errors import InputError
 
 Format = Literal["jsonl", "csv", "xlsx"]

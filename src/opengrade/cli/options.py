@@ -1,15 +1,20 @@
 """Arguments that several commands take."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from opengrade.core.errors import InputError, validating
 
+if TYPE_CHECKING:
+    from opengrade.datasets import ReadOptions
+if TYPE_CHECKING:
+    pass
 if TYPE_CHECKING:
     from opengrade.datasets import ReadOptions
 
@@ -33,6 +38,36 @@ MaxCalls = Annotated[
 MaxCost = Annotated[
     float | None, typer.Option(metavar="USD", help="Stop before the judges cost more than this.")
 ]
+
+
+A_RUN = "A run's id, its name, or an exported file."
+Baseline = Annotated[str | None, typer.Option(metavar="RUN", help=f"To compare with. {A_RUN}")]
+PolicyFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A policy, in place of the run's own.")
+]
+GroupBy = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY",
+        help="Break down by a key of the items' metadata, METRIC.KEY or likely_cause. Repeatable.",
+    ),
+]
+JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")]
+MarkdownFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write a summary for a pull request.")
+]
+HtmlFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the HTML report.")]
+MinScored = Annotated[
+    float | None,
+    typer.Option(
+        min=0, max=1, metavar="SHARE", help="Accept skips, down to this share of scored items."
+    ),
+]
+Trials = Annotated[
+    int | None,
+    typer.Option(min=1, max=100, metavar="N", help="Ask the application N times for each item."),
+]
+EachTurn = Annotated[bool, typer.Option("--each-turn", help="Score every reply of a conversation.")]
 
 
 def _option(name: str, metavar: str, text: str) -> Any:
@@ -118,3 +153,25 @@ def reads_file(command: Callable[..., None]) -> Callable[..., None]:
 
 def _unescaped(separator: str | None) -> str | None:
     return separator and separator.replace(r"\n", "\n").replace(r"\t", "\t")
+
+
+class Mismatch(StrEnum):
+    DATASET = "dataset"
+    JUDGE = "judge"
+    BOTH = "true"
+
+
+AllowMismatch = Annotated[
+    list[Mismatch] | None,
+    typer.Option(
+        case_sensitive=False,
+        metavar="WHAT",
+        help="Accept another `dataset` or `judge` than the baseline's; `true` for both.",
+    ),
+]
+
+
+def allowed(given: list[Mismatch] | None) -> bool | Literal["dataset", "judge"]:
+    if set(given or ()) == {Mismatch.DATASET}:
+        return "dataset"
+    return "judge" if set(given or ()) == {Mismatch.JUDGE} else bool(given)

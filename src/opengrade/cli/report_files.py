@@ -3,6 +3,13 @@
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opengrade.core.files import check_writable
+
+if TYPE_CHECKING:
+    from opengrade.report.files import Format as Form
+
 
 _UNFINISHED = "The command was stopped, or is still running."
 # A slip such as `run --junit dataset.jsonl` must not cost the dataset.
@@ -50,3 +57,13 @@ class ReportFiles:
         from opengrade.report.no_verdict import no_verdict
 
         return no_verdict(self._forms[path], why).encode()
+
+
+def report_files(
+    junit: Path | None, markdown: Path | None, html: Path | None
+) -> dict["Form", Path]:
+    asked: dict[Form, Path | None] = {"junit": junit, "markdown": markdown, "html": html}
+    files = {form: path for form, path in asked.items() if path}
+    for path in files.values():
+        check_writable(path)
+    return files

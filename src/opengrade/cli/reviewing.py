@@ -1,17 +1,29 @@
 """Commands that compare, gate, report on and export a finished run."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-import opengrade
 from opengrade.cli.connecting import open_project
-from opengrade.cli.options import AsJson, RunReference
-from opengrade.cli.printing import local_time, print_list, print_written
-from opengrade.core.files import check_writable
+from opengrade.cli.options import (
+    A_RUN,
+    AllowMismatch,
+    AsJson,
+    Baseline,
+    GroupBy,
+    HtmlFile,
+    JunitFile,
+    MarkdownFile,
+    MinScored,
+    Mismatch,
+    PolicyFile,
+    RunReference,
+    allowed,
+)
+from opengrade.cli.printing import print_written
+from opengrade.cli.report_files import report_files
 from opengrade.core.text import printable
 
 if TYPE_CHECKING:
@@ -20,75 +32,14 @@ if TYPE_CHECKING:
     from opengrade.runs.review import RunReport
 
 
-_A_RUN = "A run's id, its name, or an exported file."
-Baseline = Annotated[str | None, typer.Option(metavar="RUN", help=f"To compare with. {_A_RUN}")]
-PolicyFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A policy, in place of the run's own.")
-]
-GroupBy = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="KEY",
-        help="Break down by a key of the items' metadata, METRIC.KEY or likely_cause. Repeatable.",
-    ),
-]
-JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")]
-MarkdownFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also write a summary for a pull request.")
-]
-HtmlFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the HTML report.")]
-MinScored = Annotated[
-    float | None,
-    typer.Option(
-        min=0, max=1, metavar="SHARE", help="Accept skips, down to this share of scored items."
-    ),
-]
-
-
 _SUFFIXES: dict[str, "Form"] = {".md": "markdown", ".xml": "junit"}
-
-baselines = typer.Typer(no_args_is_help=True, help="Accept a run as the baseline of a name.")
-
-BaselineName = Annotated[str, typer.Argument(metavar="NAME", help="What --baseline is given.")]
-
-
-class Mismatch(StrEnum):
-    DATASET = "dataset"
-    JUDGE = "judge"
-    BOTH = "true"
-
-
-AllowMismatch = Annotated[
-    list[Mismatch] | None,
-    typer.Option(
-        case_sensitive=False,
-        metavar="WHAT",
-        help="Accept another `dataset` or `judge` than the baseline's; `true` for both.",
-    ),
-]
-
-
-def allowed(given: list[Mismatch] | None) -> bool | Literal["dataset", "judge"]:
-    if set(given or ()) == {Mismatch.DATASET}:
-        return "dataset"
-    return "judge" if set(given or ()) == {Mismatch.JUDGE} else bool(given)
-
-
-def report_files(
-    junit: Path | None, markdown: Path | None, html: Path | None
-) -> dict["Form", Path]:
-    asked: dict[Form, Path | None] = {"junit": junit, "markdown": markdown, "html": html}
-    files = {form: path for form, path in asked.items() if path}
-    for path in files.values():
-        check_writable(path)
-    return files
 
 
 def compare(
     candidates: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help=f"{_A_RUN} Several get a column each.")
+        list[str], typer.Argument(metavar="RUN...", help=f"{A_RUN} Several get a column each.")
     ],
-    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help=_A_RUN)],
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help=A_RUN)],
     group_by: GroupBy = None,
     as_json: AsJson = False,
 ) -> None:
@@ -205,7 +156,7 @@ def _review(
     from opengrade.cli import terminal
     from opengrade.gate.policy import load_policy
     from opengrade.runs.review import ReviewRequest
-    from opengrade.sdk.sources import placed
+    from opengrade.sdk.sources import naming_files
 
     rules = load_policy(policy) if policy else None
     project = open_project()
@@ -218,40 +169,5 @@ def _review(
         group_by=group_by or [],
         decide_again=again,
     )
-    with placed(None, policy):
+    with naming_files(None, policy):
         return project, project.report(finished.id, request)
-
-
-@baselines.command("set")
-def set_baseline(
-    name: BaselineName,
-    run: Annotated[
-        str, typer.Argument(metavar="RUN", help="A run's id, its name, or an exported file.")
-    ],
-    hold: Annotated[
-        bool, typer.Option("--hold", help="Stay at this run, so that small falls add up.")
-    ] = False,
-) -> None:
-    """Accept a run, whatever its verdict. The name then follows later runs."""
-    pin = opengrade.set_baseline(name, run, hold=hold)
-    then = "is held there until it is unset" if hold else "follows later runs of that name"
-    typer.echo(f"The baseline {printable(pin.name)} is run {pin.run_id}, and {then}.")
-
-
-@baselines.command()
-def unset(name: BaselineName) -> None:
-    """Forget the accepted run, and release a hold. The run stays."""
-    open_project().unset_baseline(name)
-    typer.echo(f"The baseline {printable(name)} is no longer set.")
-
-
-@baselines.command("list")
-def list_baselines(as_json: AsJson = False) -> None:
-    """List the baselines that have been set."""
-    how = {True: "held", False: "follows later runs"}
-    print_list(
-        open_project().list_baselines().items,
-        as_json,
-        lambda pin: (pin.name, pin.run_id, how[pin.hold], local_time(pin.created_at)),
-        "No baseline has been set. Set one with: opengrade baseline set NAME RUN",
-    )

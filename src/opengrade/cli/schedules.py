@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from opengrade.cli.connecting import remote
-from opengrade.cli.options import AsJson, Kinds
+from opengrade.cli.options import AsJson, EachTurn, Kinds, Trials
 from opengrade.cli.printing import print_list
-from opengrade.cli.scoring import EachTurn, Trials
 from opengrade.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Start runs on a timetable, on a server.")

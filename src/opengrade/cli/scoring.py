@@ -9,27 +9,27 @@ import typer
 
 from opengrade.cli.connecting import open_project
 from opengrade.cli.options import (
-    AsJson,
-    DryRun,
-    Kinds,
-    MaxCalls,
-    MaxCost,
-    Qrels,
-    RunReference,
-    reads_file,
-)
-from opengrade.cli.printing import print_mapping
-from opengrade.cli.reviewing import (
     AllowMismatch,
+    AsJson,
     Baseline,
+    DryRun,
+    EachTurn,
     GroupBy,
     HtmlFile,
     JunitFile,
+    Kinds,
     MarkdownFile,
+    MaxCalls,
+    MaxCost,
     MinScored,
+    Qrels,
+    RunReference,
+    Trials,
     allowed,
-    report_files,
+    reads_file,
 )
+from opengrade.cli.printing import print_mapping
+from opengrade.cli.report_files import report_files
 
 if TYPE_CHECKING:
     from opengrade.datasets import ReadOptions
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from opengrade.runs.run import Run
     from opengrade.sdk.calling import Started
     from opengrade.sdk.naming import NamedCode
+
 
 Task = Annotated[
     str | None,
@@ -52,11 +53,6 @@ Concurrency = Annotated[
 Timeout = Annotated[
     float | None, typer.Option(min=0, metavar="SECONDS", help="For one call of the task or target.")
 ]
-Trials = Annotated[
-    int | None,
-    typer.Option(min=1, max=100, metavar="N", help="Ask the application N times for each item."),
-]
-EachTurn = Annotated[bool, typer.Option("--each-turn", help="Score every reply of a conversation.")]
 
 
 @reads_file
@@ -130,7 +126,7 @@ def run(
     from opengrade.runs.start import PackRequest, RunInput
     from opengrade.sdk.calling import start
     from opengrade.sdk.naming import NamedCode, stored_name
-    from opengrade.sdk.sources import dataset_name, outputs_named, placed
+    from opengrade.sdk.sources import dataset_name, naming_files, outputs_named
 
     if metrics and not (metrics.suffix or metrics.exists()):
         raise typer.BadParameter(
@@ -158,7 +154,7 @@ def run(
     )
     files = report_files(junit, markdown, html)
     project = open_project()
-    with placed(metrics, policy):
+    with naming_files(metrics, policy):
         request.baseline = None if baseline is None else project.baseline_reference(baseline)
         answers, options = outputs_named(project, outputs, options)
         items = read_dataset(dataset, options, qrels=qrels)

@@ -14,10 +14,9 @@ from opengrade.core.tool_calls import call_of
 from opengrade.datasets.conversations import history
 from opengrade.datasets.documents import UNRANKED, documents, id_text
 from opengrade.datasets.fields import ALTERNATIVES, fold
-from opengrade.datasets.limits import MAX_ID_CHARS
 from opengrade.datasets.literals import spelled_list, structure
 from opengrade.datasets.options import NO_SEPARATOR, ReadOptions
-from opengrade.datasets.problems import CellError, shown
+from opengrade.datasets.problems import MAX_ID_CHARS, CellError, shown
 
 Read = Callable[[Any], Any]
 

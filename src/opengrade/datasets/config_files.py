@@ -4,8 +4,7 @@ import json
 from typing import Any
 
 from opengrade.core.encoding import Json
-from opengrade.datasets.limits import MAX_CONFIG_BYTES, TOO_DEEP, too_deep
-from opengrade.datasets.problems import Problems, json_cause
+from opengrade.datasets.problems import MAX_CONFIG_BYTES, TOO_DEEP, Problems, json_cause, too_deep
 from opengrade.datasets.streams import Origin, name_of, open_bytes
 
 

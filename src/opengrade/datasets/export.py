@@ -15,7 +15,7 @@ from opengrade.core.errors import InputError
 from opengrade.core.files import check_writable, writing
 from opengrade.core.item import Item
 from opengrade.datasets.formats.grid import CONTINUED, ESCAPED, JSON
-from opengrade.datasets.limits import MAX_SHEET_ROWS
+from opengrade.datasets.problems import MAX_SHEET_ROWS
 
 FORMATS = ("jsonl", "csv", "xlsx")
 RESULT_COLUMNS = ("item_id", "metric", "score", "label", "explanation", "metadata")

@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 
 from opengrade.core.encoding import Json, clean_text, from_json, plain, to_json
-from opengrade.datasets.limits import MAX_DEPTH, TOO_DEEP, too_deep
-from opengrade.datasets.problems import CellError, shown
+from opengrade.datasets.problems import MAX_DEPTH, TOO_DEEP, CellError, shown, too_deep
 
 _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _TOKEN = re.compile(

@@ -10,11 +10,10 @@ from opengrade.datasets import matching, shapes
 from opengrade.datasets.cells import Alternatives, Cells, Read
 from opengrade.datasets.documents import documents, with_ids
 from opengrade.datasets.fields import FIELDS, MESSAGES, REPLACED, fold, resembled
-from opengrade.datasets.limits import MAX_COLUMNS
 from opengrade.datasets.literals import repeated_key
 from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.paths import ABSENT, follow, key_in, steps_of, without
-from opengrade.datasets.problems import CellError, Problems, listed, shown
+from opengrade.datasets.problems import MAX_COLUMNS, CellError, Problems, listed, shown
 from opengrade.datasets.returned import (
     WHOLE,
     ReportedError,

@@ -13,8 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
-from opengrade.datasets.limits import MAX_ITEM_CHARS, size_refusal
-from opengrade.datasets.problems import Problems
+from opengrade.datasets.problems import MAX_ITEM_CHARS, Problems, size_refusal
 
 Origin = Path | str | BinaryIO
 BUFFER_BYTES = 2**16

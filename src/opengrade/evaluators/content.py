@@ -15,7 +15,7 @@ from opengrade.evaluators.registry import BUILT_IN, build
 _MEANS = {"method", "model", "temperature", "instructions", "examples", "max_claims"}
 
 
-class Content:
+class JudgedContent:
     """Reads items as one judge does. Raises `InputError` for a metric that is no judge."""
 
     def __init__(self, metric: ResolvedMetric) -> None:

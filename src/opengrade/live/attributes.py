@@ -8,7 +8,7 @@ from typing import Any
 
 from opengrade.core.encoding import Json, plain, text_of
 from opengrade.core.result import LABELS
-from opengrade.datasets.limits import too_deep
+from opengrade.datasets.problems import too_deep
 
 KIND = "openinference.span.kind"
 INPUT, INPUT_TYPE = "input.value", "input.mime_type"

@@ -1,22 +1,26 @@
-"""Decides who a caller is, from a project's bearer token."""
+"""Decides who a caller is, from a bearer token or from the dashboard's session that it began."""
 
 import hashlib
 import re
 import secrets
+import time
 from datetime import datetime
 from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from opengrade.core.errors import AccessError, InputError
+from opengrade.core.encoding import digest
+from opengrade.core.errors import AccessError, InputError, ScopeError
 from opengrade.core.identity import Name, Record, Request, new_id, now
-from opengrade.core.records import After, Limit, Page, page_of
+from opengrade.core.records import After, Limit, Page, Records, page_of
 from opengrade.core.workspace import Collection, Runtime, Workspace
 from opengrade.projects.directory import project_records
 
 Scope = Literal["read", "write", "label", "ingest", "admin"]
 
 _TOKEN = re.compile(r"og_([a-z0-9]{1,40})_([0-9a-f]{20})_[0-9a-f]{64}")
+
+SESSION_SECONDS = 12 * 3600
 
 
 class NewToken(Request):
@@ -109,3 +113,43 @@ def authenticate(runtime: Runtime, secret: str) -> Caller:
 def _hash(secret: str) -> str:
     # The secret holds 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Session(Record):
+    project_id: str | None
+    # The project token's id or, for the operator, a hash of the admin token with the cookie.
+    proof: str
+
+
+def begin_session(runtime: Runtime, token: str) -> str:
+    """Return the cookie's value."""
+    caller = authenticate(runtime, token)
+    if not caller.may("read"):
+        raise ScopeError("the token lacks the scope 'read'")
+    secret = secrets.token_hex(32)
+    proof = (caller.project_id and token_id_of(token)) or digest([secret, token])
+    expires_at = int(time.time()) + SESSION_SECONDS
+    session = Session(project_id=caller.project_id, proof=proof)
+    _sessions(runtime).add(digest(secret), session, expires_at=expires_at)
+    return secret
+
+
+def resume_session(runtime: Runtime, secret: str) -> Caller:
+    session = _sessions(runtime).find(digest(secret))
+    if session and session.project_id:
+        stored = TOKENS.of(runtime.project(session.project_id)).find(session.proof)
+        if caller := holder(runtime, stored):
+            return caller
+    elif session:
+        admin = runtime.admin_token() if runtime.admin_token else None
+        if admin and secrets.compare_digest(session.proof, digest([secret, admin])):
+            return OPERATOR
+    raise AccessError("sign in first")
+
+
+def end_session(runtime: Runtime, secret: str) -> None:
+    _sessions(runtime).delete(digest(secret))
+
+
+def _sessions(runtime: Runtime) -> Records[Session]:
+    return Records(runtime.table, "sessions", Session, "session")

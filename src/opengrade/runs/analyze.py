@@ -24,10 +24,9 @@ from opengrade.gate.groups import GroupKey
 from opengrade.gate.pairs import Pairs, Place
 from opengrade.gate.summary import MetricStats, Tally, position
 from opengrade.gate.trials import TrialTally, average
-from opengrade.runs.cuts import rank
 from opengrade.runs.labels import LabelledShards, Labels
 from opengrade.runs.mismatches import edited, fingerprint, mismatches, notes
-from opengrade.runs.run import Run, keep_with, stored_run
+from opengrade.runs.run import Run, keep_with, sample_rank, stored_run
 from opengrade.runs.trials import ItemRows, ScoredRow, cells_of
 
 # Together these keep an analysis within one response, whatever the number of metrics.
@@ -184,7 +183,7 @@ class _Pass:
                 if (
                     later.get(item) is None
                     and any(row.admitted for row in rows)
-                    and (last is None or rank(item) <= last)
+                    and (last is None or sample_rank(item) <= last)
                 ):
                     self._add_item(item, rows, [])
 

@@ -15,7 +15,8 @@ from opengrade.core.workspace import Collection, Workspace
 from opengrade.gate.columns import FAILED, PASSED, SCORED, SHOULD_DECLINE
 from opengrade.gate.corrected import CorrectedRate, corrected
 from opengrade.gate.summary import position
-from opengrade.runs.labelling import Text, finished_run, judge_named, label_for, score_columns
+from opengrade.runs.control import finished_run
+from opengrade.runs.labelling import Text, judge_named, label_for, score_columns
 from opengrade.runs.labels import (
     HUMAN_LABELS,
     LabelledShards,

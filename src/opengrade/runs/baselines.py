@@ -16,8 +16,8 @@ from opengrade.gate.drops import DROP, regression
 from opengrade.gate.policy import Terms
 from opengrade.runs.analyze import analyze, baseline_of
 from opengrade.runs.control import LATEST, get_run, runs_called
+from opengrade.runs.finalize import relabelled
 from opengrade.runs.labels import Labels
-from opengrade.runs.relabelling import relabelled
 from opengrade.runs.run import (
     BASELINES,
     HOLD_MEANS,

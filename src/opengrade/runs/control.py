@@ -203,3 +203,10 @@ def find_run(project: Workspace, reference: str) -> Run:
         if pin is None or (found := stored_run(project, pin.run_id)) is None:
             raise
         return current(project, found)
+
+
+def finished_run(project: Workspace, run_id: str) -> Run:
+    run = get_run(project, run_id)
+    if not run.finished:
+        raise ConflictError(f"run {run.id} has not finished")
+    return run

@@ -1,4 +1,4 @@
-"""Merges the shards' summaries, and sets the run's status and gate."""
+"""Merges the shards' summaries into the run's figures, status and gate; again if labels change."""
 
 from collections import Counter
 from contextlib import suppress
@@ -11,7 +11,9 @@ from opengrade.core.errors import (
     StorageError,
 )
 from opengrade.core.identity import now
+from opengrade.core.lines import read_blob
 from opengrade.core.ports import Execution
+from opengrade.core.records import if_kept
 from opengrade.core.threads import ahead
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Runtime, Workspace
@@ -24,12 +26,14 @@ from opengrade.gate.warnings import RunWarning, retiring, unmatched_ids, warning
 from opengrade.projects.experiments import EXPERIMENTS, Experiment
 from opengrade.runs.analyze import analyze, baseline_of
 from opengrade.runs.labels import LabelledShards, Labels
-from opengrade.runs.run import RUNS, Run, Status, stored_run
+from opengrade.runs.run import RUNS, Run, Status, keep_with, stored_run
 from opengrade.runs.shards import Commit, Planned, Shards
 from opengrade.runs.trials import count_trials
 
 # A stopped run may be closed within a request, which has no time for a larger baseline.
 STOPPED_BASELINE_SHARDS = 100
+
+_FIGURES = ("labels_id", "status", "failed_items", "metrics", "causes", "worst")
 
 
 def finalize(runtime: Runtime, execution: Execution, stop_reason: str | None = None) -> Run:
@@ -176,3 +180,33 @@ def _mark_experiment(project: Workspace, run: Run) -> None:
 
     with suppress(NotFoundError):
         EXPERIMENTS.of(project).update(run.experiment_id or "", mark)
+
+
+def kept_relabelled(project: Workspace, run: Run, labels: Labels) -> Run | None:
+    """Returns what `relabelled` would, if that takes no work or has been done before."""
+    if run.labels_id == labels.id or not run.metrics:
+        return run
+    body = if_kept(read_blob, project.blobs, _relabelled_blob(project, run))
+    known = Run.model_validate_json(body) if body else None
+    return _with_figures(run, known) if known and known.labels_id == labels.id else None
+
+
+def relabelled(project: Workspace, run: Run, labels: Labels) -> Run:
+    """Returns the run with new figures. Its gate is still the stored one."""
+    if known := kept_relabelled(project, run, labels):
+        return known
+    alone = run.model_copy(deep=True)
+    alone.options = run.options.model_copy(
+        update={"baseline": None, "group_by": [], "policy": None}
+    )
+    fresh = summarized(project, alone, run.stop_reason, labels)
+    keep_with(project, run, _relabelled_blob(project, run), fresh.model_dump_json().encode())
+    return _with_figures(run, fresh)
+
+
+def _with_figures(run: Run, source: Run) -> Run:
+    return run.model_copy(update={name: getattr(source, name) for name in _FIGURES})
+
+
+def _relabelled_blob(project: Workspace, run: Run) -> str:
+    return f"{project.root}/runs/{run.id}/labelled/{run.generation}.json"

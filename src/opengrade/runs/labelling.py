@@ -13,10 +13,10 @@ from opengrade.core.ports import Row
 from opengrade.core.records import After, Page, page_of
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
-from opengrade.evaluators.content import Content
+from opengrade.evaluators.content import JudgedContent
 from opengrade.gate.columns import ScoreColumns
 from opengrade.gate.summary import position
-from opengrade.runs.control import get_run
+from opengrade.runs.control import finished_run
 from opengrade.runs.labels import (
     HUMAN_LABELS,
     HumanLabel,
@@ -126,16 +126,9 @@ def _said(given: HumanLabel | ImportedLabel) -> tuple[str, str]:
     return given.label, _FRAGILE.sub("", given.note).strip()
 
 
-def finished_run(project: Workspace, run_id: str) -> Run:
-    run = get_run(project, run_id)
-    if not run.finished:
-        raise ConflictError(f"run {run.id} has not finished")
-    return run
-
-
-def judge_named(run: Run, metric: str) -> Content:
+def judge_named(run: Run, metric: str) -> JudgedContent:
     check_metric(run, metric)
-    return Content(run.evaluators[run.names.index(metric)])
+    return JudgedContent(run.evaluators[run.names.index(metric)])
 
 
 def label_for(

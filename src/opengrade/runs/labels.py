@@ -16,7 +16,7 @@ from opengrade.core.errors import InputError
 from opengrade.core.identity import Record, now
 from opengrade.core.result import FAIL, PASS, ItemResults, Result, SkipReason
 from opengrade.core.workspace import Collection, Workspace
-from opengrade.evaluators.content import Content
+from opengrade.evaluators.content import JudgedContent
 from opengrade.gate.summary import Summary
 from opengrade.runs.run import Run
 from opengrade.runs.shards import Commit, Shards
@@ -62,12 +62,12 @@ class Labels:
         self.id = digest(verdicts)[:20] if verdicts else None
 
 
-def judges_in(run: Run) -> dict[str, Content]:
+def judges_in(run: Run) -> dict[str, JudgedContent]:
     """Returns the run's metrics that can be labelled, by name."""
     found = {}
     for metric in run.evaluators:
         with suppress(InputError):
-            found[metric.name] = Content(metric)
+            found[metric.name] = JudgedContent(metric)
     return found
 
 

@@ -26,10 +26,11 @@ from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.projects.outputs import ExperimentItems, with_output
 from opengrade.projects.uploads import Import, opened_upload
 from opengrade.runs.baselines import choose_baseline
+from opengrade.runs.columns import check_columns
 from opengrade.runs.control import LATEST
+from opengrade.runs.plan import planned_rows
 from opengrade.runs.reuse import BaselineVerdicts
-from opengrade.runs.rows import planned_rows
-from opengrade.runs.start import PackRequest, check_columns, select_metrics, target_of
+from opengrade.runs.start import PackRequest, select_metrics, target_of
 
 _SENTENCE = "This sentence stands for one of the same length that the application is yet to write. "
 

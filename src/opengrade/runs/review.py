@@ -24,10 +24,9 @@ from opengrade.runs.baselines import (
     fell_from_blob,
     record_regression,
 )
-from opengrade.runs.control import LATEST, current
-from opengrade.runs.labelling import finished_run
+from opengrade.runs.control import LATEST, current, finished_run
+from opengrade.runs.finalize import kept_relabelled, relabelled
 from opengrade.runs.labels import Labels
-from opengrade.runs.relabelling import kept_relabelled, relabelled
 from opengrade.runs.run import RUNS, LabelledVerdict, Run, stored_run
 
 # Both runs together. Up to here, the work fits in a request with time to spare.

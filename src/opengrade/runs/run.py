@@ -1,29 +1,35 @@
 """A run: one metrics set over one experiment, with all that is needed to repeat it."""
 
+import heapq
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, computed_field
+from pydantic import Field, PositiveInt, computed_field
 
 from opengrade.applications.asking import Outage
 from opengrade.applications.target import Target
+from opengrade.core.encoding import digest
 from opengrade.core.errors import APPLICATION_ERRORS, ErrorType, NotFoundError
 from opengrade.core.identity import Id, Name, Record, Request, new_id, now
+from opengrade.core.item import split_row_id
 from opengrade.core.ports import Execution
 from opengrade.core.usage import Budget, Usage
 from opengrade.core.workspace import Collection, Workspace
 from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.gate.comparison import Cause, Comparison, GroupKeys, Scorecard
+from opengrade.gate.groups import GroupKey, group_name
 from opengrade.gate.policy import STATED_MEANS, Gate, Terms, Verdict, without_default_allowance
 from opengrade.gate.summary import MetricStats
 from opengrade.gate.warnings import IDS_DIFFER, RunWarning
-from opengrade.runs.cuts import Cut
 
 IMPORTED = "file-"
 HOLD_MEANS = "The name stays at this run. Otherwise it follows later runs that hold their ground."
+
+Values = Annotated[list[Annotated[str, Field(max_length=200)]], Field(min_length=1, max_length=50)]
 
 
 class Pointer(Record):
@@ -50,6 +56,45 @@ class RunCaller(Request):
     fingerprint: Name | None = Field(
         default=None, description="Any text that changes when the task or target does."
     )
+
+
+class Cut(Request):
+    limit: PositiveInt | None = Field(
+        default=None, description="Score a sample of this many items, the same in every run."
+    )
+    where: dict[Name, Values] = Field(
+        default={},
+        max_length=5,
+        description="Score the items that have one of the values for every key: `id`, or a key "
+        "of their metadata.",
+    )
+
+    @property
+    def cut(self) -> str | None:
+        """Returns it as it is typed, or None if every item is scored."""
+        typed = [f"--where {key}={each}" for key, values in self.where.items() for each in values]
+        return " ".join(typed + [f"--limit {self.limit}"] * bool(self.limit)) or None
+
+    def admits(self, item: Mapping[str, Any]) -> bool:
+        """Tells whether it meets `where`. Letter case does not count, except in an id."""
+        for key, values in self.where.items():
+            if key == "id":
+                if split_row_id(item["id"]).item not in values:
+                    return False
+                continue
+            held = GroupKey(f"metadata.{key.removeprefix('metadata.')}", [], ()).values(
+                (), item, None
+            )
+            if {each.casefold() for each in held}.isdisjoint(
+                group_name(each).casefold() for each in values
+            ):
+                return False
+        return True
+
+    def last_rank(self, item_ids: Iterable[str]) -> str | None:
+        """Returns the rank at which the sample ends, or None if these items do not fill it."""
+        ranks = heapq.nsmallest(self.limit, map(sample_rank, item_ids)) if self.limit else []
+        return ranks[-1] if len(ranks) == self.limit else None
 
 
 class RunOptions(Terms, Cut):
@@ -287,3 +332,8 @@ IMPORTED_RUNS = Collection("imported-runs", Run, "imported run")
 # By the digest of their names.
 BASELINES = Collection("baselines", AcceptedBaseline, "baseline")
 RUN_NAMES = Collection("run-names", Pointer, "run name")
+
+
+def sample_rank(item_id: str) -> str:
+    """It follows from the id alone, so a sample outlasts a new order and lies in any larger one."""
+    return digest(item_id)

@@ -30,7 +30,7 @@ from opengrade.gate.summary import position
 from opengrade.projects.tasks import Task, ongoing_task
 from opengrade.runs.analyze import METHOD, Watcher, baseline_of, watch_pairs
 from opengrade.runs.baselines import choose_baseline
-from opengrade.runs.labelling import finished_run
+from opengrade.runs.control import finished_run
 from opengrade.runs.labels import LabelledShards, Labels
 from opengrade.runs.results import ItemRow, check_metric, place_of, searched_text, stretches
 from opengrade.runs.run import Run, keep_with

@@ -11,7 +11,7 @@ from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.item import Item
 from opengrade.core.ports import JudgeDefaults
 from opengrade.core.records import every
-from opengrade.evaluators.content import Content
+from opengrade.evaluators.content import JudgedContent
 from opengrade.evaluators.metrics import MetricEntry, resolve
 from opengrade.project import Project
 from opengrade.runs.run import Run
@@ -39,7 +39,7 @@ def entry_named(project: Project, metric: str | None, file: Path | None) -> Metr
 def labelled_items(project: Project, entry: MetricEntry) -> tuple[list[Example], int]:
     """Returns them, and how many labels are about content that no searched run has."""
     [metric] = resolve([entry.model_copy(update={"enabled": True})], JudgeDefaults())
-    content = Content(metric)
+    content = JudgedContent(metric)
     wanted = {e.id: e for e in every(project.list_labels) if e.id.startswith(content.prefix)}
     if not wanted:
         raise InputError(f"{metric.name} has no labels; give some with `opengrade label`")

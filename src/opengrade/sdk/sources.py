@@ -53,7 +53,7 @@ def _run_named(project: Project, outputs: str) -> OutputsOfRun | None:
 
 
 @contextmanager
-def placed(metrics: Path | None, policy: Path | None) -> Iterator[None]:
+def naming_files(metrics: Path | None, policy: Path | None) -> Iterator[None]:
     """Name the file in errors about its entries, which the engine knows only by number."""
     try:
         yield

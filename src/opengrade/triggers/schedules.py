@@ -22,15 +22,9 @@ from opengrade.projects.experiments import EXPERIMENTS, Experiment, get_experime
 from opengrade.projects.idempotency import claim
 from opengrade.projects.metrics_sets import current_default_set
 from opengrade.runs.baselines import choose_baseline
+from opengrade.runs.columns import check_columns
 from opengrade.runs.run import RUNS
-from opengrade.runs.start import (
-    PackRequest,
-    RunInput,
-    check_columns,
-    check_trials,
-    select_metrics,
-    target_of,
-)
+from opengrade.runs.start import PackRequest, RunInput, check_trials, select_metrics, target_of
 from opengrade.triggers.delivery import DELIVERIES, Trigger
 
 MAX_SCHEDULES = 100

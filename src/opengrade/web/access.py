@@ -12,8 +12,7 @@ from opengrade.project import Project
 from opengrade.projects import tokens
 from opengrade.projects.directory import all_projects, project_record
 from opengrade.projects.experiments import EXPERIMENTS
-from opengrade.projects.sessions import resume_session
-from opengrade.projects.tokens import OPERATOR, Caller
+from opengrade.projects.tokens import OPERATOR, Caller, resume_session
 from opengrade.runs.run import stored_run
 from opengrade.web.routing import Call, is_page
 

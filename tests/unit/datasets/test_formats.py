@@ -10,7 +10,8 @@ import pytest
 from openpyxl import Workbook
 
 from opengrade.core.errors import InputError
-from opengrade.datasets import limits, read_dataset, read_records
+from opengrade.datasets import problems as limits
+from opengrade.datasets import read_dataset, read_records
 from opengrade.datasets.formats import json_rows as json_document
 
 ROWS = [

@@ -15,9 +15,8 @@ from opengrade.datasets.formats.grid import (
     grid_rows,
 )
 from opengrade.datasets.formats.rows import Rows
-from opengrade.datasets.limits import MAX_ITEM_CHARS, TOO_LONG
 from opengrade.datasets.options import ReadOptions
-from opengrade.datasets.problems import Problems
+from opengrade.datasets.problems import MAX_ITEM_CHARS, TOO_LONG, Problems
 
 _SAMPLE_CHARS = 2**16
 _DECLARED = re.compile(r'"?sep=([^"\n])"?\W*', re.IGNORECASE)  # Excel's first line.

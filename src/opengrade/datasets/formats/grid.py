@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 from opengrade.core.encoding import Json
 from opengrade.datasets.fields import could_be_header, could_be_question, fold
 from opengrade.datasets.formats.rows import Numbered, Rows
-from opengrade.datasets.limits import MAX_COLUMNS
 from opengrade.datasets.literals import parse_json
 from opengrade.datasets.options import ReadOptions
-from opengrade.datasets.problems import FENCE, CellError, Problems, shown
+from opengrade.datasets.problems import FENCE, MAX_COLUMNS, CellError, Problems, shown
 
 HEADER_SEARCH_ROWS = 30
 # How an export marks a column whose cells are not simply its values.

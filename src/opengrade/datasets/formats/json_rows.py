@@ -8,10 +8,18 @@ from typing import Any, TextIO
 from opengrade.core.encoding import Json
 from opengrade.datasets.fields import could_be_question, field_named, fold
 from opengrade.datasets.formats.rows import Numbered, not_an_item
-from opengrade.datasets.limits import MAX_COLUMNS, MAX_ITEM_CHARS, TOO_DEEP, TOO_LONG
 from opengrade.datasets.literals import parse_json, parse_row, repeated_key
 from opengrade.datasets.options import ReadOptions
-from opengrade.datasets.problems import CellError, Problems, json_cause, shown
+from opengrade.datasets.problems import (
+    MAX_COLUMNS,
+    MAX_ITEM_CHARS,
+    TOO_DEEP,
+    TOO_LONG,
+    CellError,
+    Problems,
+    json_cause,
+    shown,
+)
 from opengrade.datasets.streams import BUFFER_BYTES
 
 _WRAPPERS = frozenset(

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from opengrade.datasets.formats.rows import Rows, record_rows
-from opengrade.datasets.limits import size_refusal
 from opengrade.datasets.options import ReadOptions
-from opengrade.datasets.problems import Problems, listed
+from opengrade.datasets.problems import Problems, listed, size_refusal
 from opengrade.datasets.streams import BUFFER_BYTES
 
 BATCH_ROWS = 128

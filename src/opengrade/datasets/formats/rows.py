@@ -5,8 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from opengrade.core.encoding import Json, plain, to_json
-from opengrade.datasets.limits import MAX_DEPTH, MAX_ITEM_CHARS, TOO_DEEP, TOO_LONG, too_deep
-from opengrade.datasets.problems import Problems
+from opengrade.datasets.problems import (
+    MAX_DEPTH,
+    MAX_ITEM_CHARS,
+    TOO_DEEP,
+    TOO_LONG,
+    Problems,
+    too_deep,
+)
 
 Numbered = Iterator[tuple[int, Json]]
 

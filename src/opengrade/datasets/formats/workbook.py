@@ -23,15 +23,17 @@ from opengrade.datasets.formats.grid import (
     top_of,
 )
 from opengrade.datasets.formats.rows import Rows
-from opengrade.datasets.limits import (
+from opengrade.datasets.options import ReadOptions
+from opengrade.datasets.problems import (
     MAX_COLUMNS,
     MAX_ITEM_CHARS,
     MAX_SHEET_ROWS,
     TOO_LONG,
+    Problems,
+    listed,
+    shown,
     size_refusal,
 )
-from opengrade.datasets.options import ReadOptions
-from opengrade.datasets.problems import Problems, listed, shown
 from opengrade.datasets.streams import BUFFER_BYTES
 
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")  # Excel's spelling of a control character.

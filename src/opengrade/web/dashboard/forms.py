@@ -23,7 +23,7 @@ REFUSALS = (InputError, NotFoundError, ConflictError, ValidationError)
 N = TypeVar("N", int, float)
 
 
-class Named(io.BytesIO):
+class NamedFile(io.BytesIO):
     """The readers place their errors by a stream's name."""
 
     def __init__(self, name: str, content: bytes) -> None:
@@ -35,7 +35,7 @@ class Form(NamedTuple):
     """Fields that were left blank are absent."""
 
     fields: dict[str, str]
-    file: Named | None
+    file: NamedFile | None
 
 
 def form_of(call: Call) -> Form:
@@ -50,7 +50,7 @@ def form_of(call: Call) -> Form:
             if not isinstance(content, bytes):
                 continue
             if name := part.get_filename():
-                file = Named(clean_text(name), content)
+                file = NamedFile(clean_text(name), content)
             else:
                 field = str(part.get_param("name", header="content-disposition"))
                 pairs.append((field, content.decode(errors="replace")))
@@ -64,7 +64,7 @@ def form_of(call: Call) -> Form:
 
 def document_in(text: str, place: str) -> Any:
     """A field of YAML or JSON."""
-    return load_document(Named(place, text.encode()))
+    return load_document(NamedFile(place, text.encode()))
 
 
 def number_in(fields: dict[str, str], name: str, kind: Callable[[str], N]) -> N | None:

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 from aws_lambda_powertools.shared.cookies import Cookie, SameSite
 
 from opengrade.core.errors import AccessError, ScopeError
-from opengrade.projects.sessions import SESSION_SECONDS, begin_session, end_session
+from opengrade.projects.tokens import SESSION_SECONDS, begin_session, end_session
 from opengrade.web.access import SESSION_COOKIE, is_secure, session_of
 from opengrade.web.dashboard.forms import form_of, told
 from opengrade.web.dashboard.responses import page, redirect

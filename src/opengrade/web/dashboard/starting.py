@@ -1,26 +1,31 @@
 """Starting a run from the browser."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 from aws_lambda_powertools.event_handler import Response
-from pydantic import Field
+from pydantic import BaseModel, Field, ValidationError
 
 from opengrade.core.encoding import digest
 from opengrade.core.errors import InputError, NotFoundError
-from opengrade.core.identity import new_id
+from opengrade.core.identity import name_for, new_id
+from opengrade.datasets import ReadOptions
 from opengrade.deletion import purge_unused
 from opengrade.gate.policy import policy_in
+from opengrade.project import Project
 from opengrade.projects.datasets import DatasetVersion
 from opengrade.projects.experiments import Experiment, output_batches
 from opengrade.projects.idempotency import made_by
 from opengrade.projects.metrics_sets import current_default_set
-from opengrade.projects.uploads import remove_upload
+from opengrade.projects.tasks import ongoing_task
+from opengrade.projects.uploads import DatasetImport, Import, is_small, remove_upload, store_upload
+from opengrade.report.form_words import MAPPED
+from opengrade.runs.preview import UploadPreview, UploadPreviewRequest
 from opengrade.runs.run import Run
 from opengrade.runs.start import PackRequest, RunInput
-from opengrade.web.dashboard import uploading
-from opengrade.web.dashboard.forms import REFUSALS, document_in, form_of, number_in, told
+from opengrade.web.dashboard.forms import REFUSALS, Form, document_in, form_of, number_in, told
 from opengrade.web.dashboard.overview import names_of, recent_runs
 from opengrade.web.dashboard.responses import page, redirect
 from opengrade.web.routing import Call, Html, route
@@ -32,6 +37,13 @@ PINNED = "(pinned)"
 
 
 Fields = dict[str, str]
+
+
+_MISMATCHES: dict[str, Any] = {"dataset": "dataset", "judge": "judge", "both": True}
+
+NO_COLUMN = "(none)"
+
+R = TypeVar("R", bound=BaseModel)
 
 
 @route("GET", START, "write", prefix="")
@@ -47,12 +59,12 @@ def upload_address(call: Call) -> Html:
 
 @route("POST", START, "write", prefix="")
 def start(call: Call) -> Html:
-    fields = uploading.with_upload(call.project, form_of(call))
+    fields = _with_upload(call.project, form_of(call))
     if "read" in fields:
         return _form(call, fields)
     try:
         return redirect(f"/runs/{_start(call, fields).id}")
-    except uploading.StillReadingError:
+    except StillReadingError:
         return _form(call, fields, waiting=True)
     except REFUSALS as problem:
         # A second click finds that the first has used the file up.
@@ -73,7 +85,7 @@ def _start(call: Call, fields: Fields) -> Run:
     if ("upload" in fields) == ("source" in fields):
         raise InputError("choose either a file or something that is already here")
     project.check_run(request)
-    given = uploading.stored(project, fields) if "upload" in fields else _source(call, fields)
+    given = _stored_upload(project, fields) if "upload" in fields else _source(call, fields)
     if isinstance(given, Experiment):
         return project.start_run(given, request, key)
     experiment = project.prepare_run(RunInput(given.name, given), request, key)
@@ -101,9 +113,6 @@ def _request(call: Call, fields: Fields) -> PackRequest:
         limit=number_in(fields, "limit", int),
         allow_mismatch=_MISMATCHES.get(fields.get("allow_mismatch", ""), False),
     )
-
-
-_MISMATCHES: dict[str, Any] = {"dataset": "dataset", "judge": "judge", "both": True}
 
 
 def _source(call: Call, fields: Fields) -> DatasetVersion | Experiment:
@@ -145,5 +154,76 @@ def _form(call: Call, fields: Fields, problem: str | None = None, *, waiting: bo
         targets=project.list_targets().items,
         names={*names_of(recent_runs(call)), *(b.name for b in project.list_baselines().items)},
         judge=call.runtime.judge.model,
-        **uploading.reading(project, fields, None if chosen == PINNED else chosen),
+        **_reading(project, fields, None if chosen == PINNED else chosen),
     )
+
+
+class StillReadingError(Exception):
+    """A large file is being read in the background. The same form, sent again, finds the result."""
+
+
+def _with_upload(project: Project, form: Form) -> dict[str, str]:
+    """Returns the fields. A file that came within the form becomes an upload like any other."""
+    if form.file is None:
+        return form.fields
+    upload_id = store_upload(project, form.file.getvalue())
+    return form.fields | {"upload": upload_id, "file_name": form.file.name}
+
+
+def _stored_upload(project: Project, fields: dict[str, str]) -> DatasetVersion:
+    asked = _asked(fields)
+    request = DatasetImport(**asked, name=asked["file_name"], temporary=True, keep=True)
+    work = Project.import_dataset
+    return _outcome(project, "import.dataset", work, request, DatasetVersion, fields.get("key"))
+
+
+def _reading(project: Project, fields: dict[str, str], set_id: str | None) -> dict[str, Any]:
+    """Returns what the form shows of its file."""
+    shown = {"preview": None, "unreadable": None, "pending": False}
+    shown |= {"mapped": MAPPED, "no_column": NO_COLUMN}  # type: ignore[dict-item]
+    if "upload" not in fields:
+        return shown
+    try:
+        request = UploadPreviewRequest(**_asked(fields), metrics_set_id=set_id)
+        found = _outcome(project, "import.preview", Project.preview_upload, request, UploadPreview)
+    except StillReadingError:
+        return shown | {"pending": True}
+    except (InputError, NotFoundError, ValidationError) as problem:
+        return shown | {"unreadable": told(problem)}
+    return shown | {"preview": found, "unreadable": found.problem and told(found.problem)}
+
+
+def _asked(fields: dict[str, str]) -> dict[str, Any]:
+    columns = {
+        field: "" if column == NO_COLUMN else column
+        for field in MAPPED
+        if (column := fields.get(f"column-{field}"))
+    }
+    for line in filter(str.strip, fields.get("columns", "").splitlines()):
+        field, equals, column = line.partition("=")
+        if not equals:
+            raise InputError("write each of the other columns as FIELD=COLUMN, one on a line")
+        columns[field.strip()] = column
+    given: dict[str, Any] = {n: fields[n] for n in ReadOptions.model_fields if n in fields}
+    return {
+        "upload_id": fields["upload"],
+        "file_name": name_for(fields.get("file_name", "")),
+        "options": ReadOptions(**given | {"columns": columns}),
+    }
+
+
+def _outcome(
+    project: Project,
+    job: str,
+    work: Callable[[Project, Any], R],
+    request: Import,
+    result: type[R],
+    attempt: str | None = None,
+) -> R:
+    if is_small(project, request.upload_id):
+        return work(project, request)
+    given = request.model_dump(mode="json")
+    task = ongoing_task(project, job, attempt or "", request=given)
+    if task.status == "pending":
+        raise StillReadingError
+    return result.model_validate(project.result_of(task))
