@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -61,23 +62,18 @@ def inspect(
     from rich.console import Console
 
     from opengrade.core.encoding import to_json
+    from opengrade.core.ports import JudgeDefaults
     from opengrade.datasets import read_dataset
+    from opengrade.evaluators.metrics import resolve, seed_entries
     from opengrade.runs.preview import applicable
     from opengrade.sdk.selection import select
 
     reading = read_dataset(file, options, qrels=qrels)
-    findings: dict[str, Any] = {"items": 0}
-
-    def counted() -> Iterator["Item"]:
-        for item in reading:
-            findings["items"] += 1
-            findings.setdefault("first_item", item)
-            yield item
-
-    findings["metrics"] = [
-        {"name": name, "applies_to": count, "note": note}
-        for name, count, note in applicable(counted(), select(metrics).entries)
-    ]
+    chosen = resolve(select(metrics).entries or seed_entries(), JudgeDefaults())
+    first = next(iter(reading))
+    total, found = applicable(chain([first], reading), chosen)
+    uses = [{"name": each.name, "applies_to": each.items, "note": each.lacking} for each in found]
+    findings: dict[str, Any] = {"items": total, "first_item": first, "metrics": uses}
     findings |= {"mapping": reading.mapping, "columns": reading.columns, "hints": reading.hints}
     if as_json:
         typer.echo(to_json(findings))

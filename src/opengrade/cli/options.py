@@ -14,8 +14,6 @@ from opengrade.core.errors import InputError, validating
 if TYPE_CHECKING:
     from opengrade.datasets import ReadOptions
 if TYPE_CHECKING:
-    pass
-if TYPE_CHECKING:
     from opengrade.datasets import ReadOptions
 
 
@@ -70,42 +68,41 @@ Trials = Annotated[
 EachTurn = Annotated[bool, typer.Option("--each-turn", help="Score every reply of a conversation.")]
 
 
-def _option(name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The encoding, if not UTF-8.")]
 
 
-Columns = Annotated[
-    list[str] | None,
-    _option("--column", "FIELD=COLUMN", "Read a field from a column or nested path. Repeatable."),
-]
-InputFormat = Annotated[
-    str | None,
-    _option("--input-format", "FORMAT", "jsonl, json, csv, tsv, xlsx or parquet, if not detected."),
-]
-Encoding = Annotated[str | None, _option("--encoding", "NAME", "The encoding, if not UTF-8.")]
-DocumentSeparator = Annotated[
-    str | None,
-    _option("--document-separator", "TEXT", r"Split documents in one string, at '\n\n' say."),
-]
-ListSeparator = Annotated[
-    str | None, _option("--list-separator", "TEXT", "Split ids or phrases in one string.")
-]
-Decimal = Annotated[
-    str | None, _option("--decimal", "MARK", "The decimal mark, for numbers such as 1,234.")
-]
-Sheet = Annotated[str | None, _option("--sheet", "NAME", "The sheet of a workbook.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
 Qrels = Annotated[
-    Path | None, _option("--qrels", "FILE", "TREC judgments. The dataset is then a TREC run.")
+    Path | None,
+    typer.Option(metavar="FILE", help="TREC judgments. The dataset is then a TREC run."),
 ]
 
 
 def read_options(
-    column: Columns = None,
-    input_format: InputFormat = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=COLUMN", help="Read a field from a column or nested path. Repeatable."
+        ),
+    ] = None,
+    input_format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT", help="jsonl, json, csv, tsv, xlsx or parquet, if not detected."
+        ),
+    ] = None,
     encoding: Encoding = None,
-    document_separator: DocumentSeparator = None,
-    list_separator: ListSeparator = None,
-    decimal: Decimal = None,
+    document_separator: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help=r"Split documents in one string, at '\n\n' say."),
+    ] = None,
+    list_separator: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Split ids or phrases in one string.")
+    ] = None,
+    decimal: Annotated[
+        str | None,
+        typer.Option(metavar="MARK", help="The decimal mark, for numbers such as 1,234."),
+    ] = None,
     sheet: Sheet = None,
 ) -> "ReadOptions":
     """Its parameters are the options that `reads_file` gives a command."""

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,10 +12,6 @@ from opengrade.cli.options import AsJson, DatasetOutput
 from opengrade.cli.printing import local_time, print_json, print_list, print_written
 from opengrade.core.files import check_absent
 from opengrade.core.text import printable
-
-if TYPE_CHECKING:
-    pass
-
 
 datasets = typer.Typer(no_args_is_help=True, help="List, download and delete stored datasets.")
 

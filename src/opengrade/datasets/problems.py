@@ -10,6 +10,7 @@ from opengrade.core.text import clipped
 
 MAX_LISTED = 10
 
+# Slips of typing and pasting, which a parser's own message would not lead anyone to.
 FENCE = "it has a Markdown fence; remove the lines with ```"
 _PASTED = {
     r"^\s*```": FENCE,
@@ -20,6 +21,7 @@ _IN_JSON = {
     r"[{,\[]\s*['“][^'”\n]*['”]\s*:|^\s*['“]": 'JSON needs straight double quotes, as in "key"',
 }
 
+# Input past these sizes is refused. Each is far above real use.
 MAX_ITEM_CHARS = 16_000_000
 MAX_DEPTH = 100
 MAX_ID_CHARS = 200

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, TypeVar, cast
 
+from pydantic import Field
+
 from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError
+from opengrade.core.identity import Record
 from opengrade.core.item import Item, Output, row_id, split_row_id
 from opengrade.datasets.formats import open_rows
 from opengrade.datasets.formats.rows import Rows, record_rows
@@ -24,6 +28,30 @@ Opener = Callable[[Problems], AbstractContextManager[Rows]]
 GivenRows = Iterable[Mapping[str, Any]]
 
 _DEFAULTS = ReadOptions()
+_COLUMNS_KEPT = 100
+_SPARE_KEPT = 10
+
+
+class Source(Record):
+    """What the reader found in a file."""
+
+    fields: list[str] = Field(default=[], description="The item fields that have a column.")
+    columns: list[str] = Field(default=[])
+    mapping: dict[str, str] = Field(default={}, description="The column that each field came from.")
+    unread: dict[str, str] = Field(
+        default={}, max_length=20, description="By missing field: a column that looks like it."
+    )
+
+    @property
+    def spare_columns(self) -> list[str]:
+        """The first columns that fill no field, if none is the reference."""
+        if "expected_output" in self.fields:
+            return []
+        read = {
+            name.partition(".")[0] for each in self.mapping.values() for name in each.split(" or ")
+        }
+        placed = read | {"metadata", "context"}
+        return [each for each in self.columns if each.partition(".")[0] not in placed][:_SPARE_KEPT]
 
 
 class Reading(Generic[T]):
@@ -41,6 +69,8 @@ class Reading(Generic[T]):
         self.fields: set[str] = set()
         self.unread: dict[str, str] = {}
         self.hints: list[str] = []
+        # Of the user's own file, if what is read is a copy in our shape.
+        self.original: Source | None = None
         self._outputs = outputs
         self._items = self._read(opener, options)
 
@@ -48,6 +78,16 @@ class Reading(Generic[T]):
     def columns(self) -> list[str]:
         """Returns those seen so far, which a file that is refused has too."""
         return list(self._mapper.columns) if self._mapper else []
+
+    def source(self) -> Source:
+        """Describes it for storing, once it has been read to its end."""
+        mapped = islice(self.mapping.items(), _COLUMNS_KEPT)
+        return self.original or Source(
+            mapping={field[:100]: column[:100] for field, column in mapped},
+            fields=sorted(self.fields)[:_COLUMNS_KEPT],
+            columns=[column[:100] for column in self.columns[:_COLUMNS_KEPT]],
+            unread={field: column[:100] for field, column in self.unread.items()},
+        )
 
     def __iter__(self) -> Iterator[T]:
         return cast(Iterator[T], self._items)

@@ -265,6 +265,7 @@ def _context() -> Any:
 
 
 def chance_below(t: float, freedom: int) -> float:
+    """Student's t distribution, from mpmath's incomplete beta function."""
     with _lock:
         beyond = float(_tail(t, freedom))
     return beyond if t < 0 else 1 - beyond

@@ -133,7 +133,7 @@ def numbered(attributes: Json, prefix: str) -> dict[int, Json]:
 
 
 def translated(attributes: Json) -> Json:
-    """Where a span follows both conventions, OpenInference's attributes win."""
+    """Returns OpenTelemetry's GenAI attributes as OpenInference's, which win if both are there."""
     own = {key: value for key, value in attributes.items() if not key.startswith("gen_ai.")}
     if len(own) == len(attributes):
         return attributes

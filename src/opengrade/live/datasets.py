@@ -17,6 +17,7 @@ from opengrade.core.spill import Spill
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.datasets import Reading, read_records
+from opengrade.datasets.reading import Source
 from opengrade.evaluators.base import is_blank
 from opengrade.live.items import traced_item
 from opengrade.live.spans import by_trace
@@ -25,11 +26,9 @@ from opengrade.live.traces import Addition, IndexEntry, Traces, TraceSelection
 from opengrade.projects.datasets import (
     DATASETS,
     DatasetVersion,
-    Source,
     dataset_blob,
     dataset_id_of,
     dataset_items,
-    source_of,
     store_dataset,
     write_version,
 )
@@ -141,7 +140,7 @@ def _merge(
         reading = read()
         with Spill() as fresh:
             fresh.update((item["id"], to_json(item)) for item in reading)
-            own = source_of(reading)
+            own = reading.source()
             if latest:
                 fields = sorted({*latest.source.fields, *own.fields})
                 own = Source(fields=fields, columns=latest.source.columns)

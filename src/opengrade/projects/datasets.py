@@ -10,37 +10,14 @@ from pydantic import Field
 from opengrade.core.encoding import Json, digest, from_json
 from opengrade.core.errors import DamagedError
 from opengrade.core.identity import Name, Record, Request, new_id, now
-from opengrade.core.item import Item, Output
+from opengrade.core.item import Item
 from opengrade.core.lines import is_intact, read_lines, write_lines
 from opengrade.core.records import PAGE_BYTES, After, Limit, Page, Version, page_of
 from opengrade.core.workspace import VersionedCollection, Workspace
 from opengrade.datasets import Reading, ReadOptions, read_records
+from opengrade.datasets.reading import Source
 
-_COLUMNS_KEPT = 100
-_SPARE_KEPT = 10
 TEMPORARY_MEANS = "It was stored only for a run, and is deleted with the last run that uses it."
-
-
-class Source(Record):
-    """What the reader found in a file."""
-
-    fields: list[str] = Field(default=[], description="The item fields that have a column.")
-    columns: list[str] = Field(default=[])
-    mapping: dict[str, str] = Field(default={}, description="The column that each field came from.")
-    unread: dict[str, str] = Field(
-        default={}, max_length=20, description="By missing field: a column that looks like it."
-    )
-
-    @property
-    def spare_columns(self) -> list[str]:
-        """The first columns that fill no field, if none is the reference."""
-        if "expected_output" in self.fields:
-            return []
-        read = {
-            name.partition(".")[0] for each in self.mapping.values() for name in each.split(" or ")
-        }
-        placed = read | {"metadata", "context"}
-        return [each for each in self.columns if each.partition(".")[0] not in placed][:_SPARE_KEPT]
 
 
 class DatasetVersion(Record):
@@ -80,18 +57,10 @@ def get_dataset(project: Workspace, dataset_id: str, version: Version = None) ->
 
 
 def store_dataset(
-    project: Workspace,
-    name: str,
-    reading: Reading[Item],
-    source: Source | None = None,
-    *,
-    temporary: bool = False,
+    project: Workspace, name: str, reading: Reading[Item], *, temporary: bool = False
 ) -> DatasetVersion:
-    """Add a version to the dataset of this name, unless its latest holds the same items.
-
-    `source` describes the user's own file, when the reading is of a copy in our shape.
-    """
-    mine = write_version(project, name, reading, lambda: source or source_of(reading))
+    """Add a version to the dataset of this name, unless its latest holds the same items."""
+    mine = write_version(project, name, reading, reading.source)
     mine.temporary = temporary
 
     def make(latest: DatasetVersion | None) -> DatasetVersion:
@@ -172,19 +141,3 @@ def list_dataset_items(
     if start < dataset.items and not found:
         raise DamagedError("the stored copy of the dataset is cut off; send the dataset again")
     return Page.model_construct(items=found, next=str(end) if end < dataset.items else None)
-
-
-def source_of(reading: Reading[Output]) -> Source:
-    """Describes a reading that has been read to its end."""
-    columns = [column[:100] for column in reading.columns[:_COLUMNS_KEPT]]
-    unread = {field: column[:100] for field, column in reading.unread.items()}
-    mapping = {
-        field[:100]: column[:100]
-        for field, column in islice(reading.mapping.items(), _COLUMNS_KEPT)
-    }
-    return Source(
-        mapping=mapping,
-        fields=sorted(reading.fields)[:_COLUMNS_KEPT],
-        columns=columns,
-        unread=unread,
-    )

@@ -13,7 +13,8 @@ from opengrade.core.lines import write_lines
 from opengrade.core.records import After, Limit, Page, Records, page_of
 from opengrade.core.workspace import Collection, Workspace
 from opengrade.datasets import Reading, ReadOptions, read_output_records
-from opengrade.projects.datasets import DATASETS, Source, source_of
+from opengrade.datasets.reading import Source
+from opengrade.projects.datasets import DATASETS
 from opengrade.projects.idempotency import claim
 from opengrade.projects.metrics_sets import named_set
 
@@ -100,7 +101,6 @@ def store_outputs(
     project: Workspace,
     experiment_id: str,
     reading: Reading[Output],
-    source: Source | None = None,
     *,
     idempotency_key: str | None = None,
 ) -> OutputBatch:
@@ -117,7 +117,7 @@ def store_outputs(
     if batch_id != mine:
         project.blobs.delete(blob)
     EXPERIMENTS.of(project).assign(experiment_id, own_outputs=True)
-    batch = OutputBatch(id=batch_id, outputs=written.lines, source=source or source_of(reading))
+    batch = OutputBatch(id=batch_id, outputs=written.lines, source=reading.source())
     output_batches(project, experiment_id).add(batch_id, batch)
     return batch
 

@@ -1,12 +1,12 @@
 """An experiment's items: its dataset's, joined on disk to its outputs."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
 
 from opengrade.core.conversation import SCRIPTED
 from opengrade.core.encoding import Json, digest, from_json, text_of, to_json
 from opengrade.core.errors import InputError
-from opengrade.core.item import row_id, split_row_id
+from opengrade.core.item import Item, row_id, split_row_id
 from opengrade.core.lines import read_checked, read_lines
 from opengrade.core.spill import Spill
 from opengrade.core.workspace import Workspace
@@ -122,7 +122,7 @@ def _trial_keys(row: Json) -> list[str]:
     return [split_row_id(row["id"]).item, *question]
 
 
-def _goes_on(item: Json, output: Json) -> bool:
+def _goes_on(item: Mapping[str, Any], output: Json) -> bool:
     """Whether the output is a whole conversation that the item's question or goal began."""
     turns = output.get("context", {}).get("history") or ()
     if not turns or "input" not in output:
@@ -158,9 +158,9 @@ def _question(item: Json) -> str:
     return digest(text_of(item.get("input")).strip())
 
 
-def with_output(item: Json, output: dict[str, Any]) -> Json:
+def with_output(item: Mapping[str, Any], output: Json) -> Item:
     """Nothing is left of the inline output, which belongs to another run."""
-    joined = {key: value for key, value in item.items() if key not in OUTPUT_KEYS}
+    joined: Json = {key: value for key, value in item.items() if key not in OUTPUT_KEYS}
     joined |= {key: output[key] for key in OUTPUT_KEYS if key in output}
     # Earlier turns are part of what was asked.
     history, own = item.get("context", {}).get("history"), joined.get("context", {})
@@ -168,4 +168,4 @@ def with_output(item: Json, output: dict[str, Any]) -> Json:
         joined["context"] = {"history": history, SCRIPTED: True, **own}
     elif _goes_on(item, output):
         joined["input"] = output["input"]
-    return joined
+    return cast(Item, joined)

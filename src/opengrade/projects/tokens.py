@@ -116,6 +116,8 @@ def _hash(secret: str) -> str:
 
 
 class Session(Record):
+    """It lasts only while the token that began it does."""
+
     project_id: str | None
     # The project token's id or, for the operator, a hash of the admin token with the cookie.
     proof: str

@@ -12,7 +12,8 @@ from opengrade.core.identity import Id, Name, Request, new_id
 from opengrade.core.ports import Presigned
 from opengrade.core.workspace import Workspace
 from opengrade.datasets import ReadOptions, read_dataset, read_outputs
-from opengrade.projects.datasets import TEMPORARY_MEANS, DatasetVersion, Source, store_dataset
+from opengrade.datasets.reading import Source
+from opengrade.projects.datasets import TEMPORARY_MEANS, DatasetVersion, store_dataset
 from opengrade.projects.experiments import OutputBatch, store_outputs
 
 # Up to this size, a file can be read within a request.
@@ -53,9 +54,8 @@ def import_dataset(project: Workspace, request: DatasetImport) -> DatasetVersion
     """Read an upload as a dataset. The task's result is the dataset version."""
     with opened_upload(project, request.upload_id, keep=request.keep) as stream:
         reading = read_dataset(stream, request.options, name=request.file_name)
-        return store_dataset(
-            project, request.name, reading, request.source, temporary=request.temporary
-        )
+        reading.original = request.source
+        return store_dataset(project, request.name, reading, temporary=request.temporary)
 
 
 def import_outputs(
@@ -67,9 +67,8 @@ def import_outputs(
     """
     with opened_upload(project, request.upload_id) as stream:
         reading = read_outputs(stream, request.options, name=request.file_name)
-        return store_outputs(
-            project, experiment_id, reading, request.source, idempotency_key=idempotency_key
-        )
+        reading.original = request.source
+        return store_outputs(project, experiment_id, reading, idempotency_key=idempotency_key)
 
 
 def remove_uploads(project: Workspace) -> None:

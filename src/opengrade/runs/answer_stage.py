@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from itertools import groupby
-from typing import cast
 
 from opengrade.applications.asking import Application, Asker, Outage
 from opengrade.applications.failures import OutageError
@@ -85,7 +84,7 @@ class AnswerStage:
                         if asker.halt and not self.halt:
                             self._halt(asker.halt)
                     arrive({offset: kept})
-                    before = cast(Item, with_output(dict(item), kept))
+                    before = with_output(item, kept)
 
         async with asyncio.TaskGroup() as workers:
             for _ in range(min(self._calls, len(rows))):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from opengrade.core.conversation import follows_a_turn
 from opengrade.core.encoding import Json, from_json, to_json
@@ -30,7 +30,7 @@ def unanswered(items: list[Item], outputs: dict[int, Json]) -> Iterator[Unanswer
         if offset not in outputs:
             before = None
             if offset - 1 in outputs and follows_a_turn(item):
-                before = cast(Item, with_output(dict(items[offset - 1]), outputs[offset - 1]))
+                before = with_output(items[offset - 1], outputs[offset - 1])
             yield Unanswered(offset, item, before)
 
 

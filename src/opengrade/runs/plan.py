@@ -155,7 +155,7 @@ def planned_rows(lines: Lines, options: RunOptions) -> Iterator[bytes]:
                 for trial in _trials(item, options.trials or 1):
                     yield b"".join(to_json(row) + b"\n" for row in _turns(trial, options))
         for trial in filter(chosen, _missing_trials(lines)) if has_trials else ():
-            rows = (with_output(dict(row), _MISSING) for row in _turns(trial, options))
+            rows = (with_output(row, _MISSING) for row in _turns(trial, options))
             yield b"".join(to_json(row) + b"\n" for row in rows)
 
 

@@ -3,8 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import count
-from typing import cast
 
 from pydantic import Field
 
@@ -12,16 +10,15 @@ from opengrade.core.encoding import Json, from_json, text_of
 from opengrade.core.errors import InputError
 from opengrade.core.identity import Id, Record, new_id
 from opengrade.core.item import Item
-from opengrade.core.ports import JudgeDefaults
 from opengrade.core.result import SKIPPED, Result
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Workspace
 from opengrade.datasets import read_dataset
+from opengrade.datasets.reading import Source
 from opengrade.evaluators.loop import ItemLoop, Work
-from opengrade.evaluators.metrics import MetricEntry, ResolvedMetric, resolve, seed_entries
+from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.evaluators.runner import Runner
 from opengrade.llm.session import JudgeSession
-from opengrade.projects.datasets import Source, source_of
 from opengrade.projects.experiments import EXPERIMENTS
 from opengrade.projects.outputs import ExperimentItems, with_output
 from opengrade.projects.uploads import Import, opened_upload
@@ -91,7 +88,7 @@ def _imagined(item: Json) -> Item:
         "actual_output": f"{answer} {unseen}",
         "context": {"documents": [*documents, {"id": "unseen", "text": unseen}]},
     }
-    return cast(Item, with_output(item, output))
+    return with_output(item, output)
 
 
 class UploadPreviewRequest(Import):
@@ -117,29 +114,19 @@ class UploadPreview(Record):
 def preview_upload(project: Workspace, request: UploadPreviewRequest) -> UploadPreview:
     """Tell how an upload is read and which metrics apply. It is kept for an import."""
     chosen = select_metrics(project, None, PackRequest(metrics_set_id=request.metrics_set_id))
-    numbers = count()
     with opened_upload(project, request.upload_id, keep=True) as stream:
         reading = read_dataset(stream, request.options, name=request.file_name)
         try:
-            found = _applicable(
-                (item for item, _ in zip(reading, numbers, strict=False)), chosen.metrics
-            )
+            items, metrics = applicable(reading, chosen.metrics)
         except InputError as problem:
-            return UploadPreview(source=source_of(reading), problem=str(problem))
-    return UploadPreview(
-        source=source_of(reading),
-        items=next(numbers),
-        hints=reading.hints,
-        metrics=[Applicable(name=name, items=items, lacking=why) for name, items, why in found],
-    )
+            return UploadPreview(source=reading.source(), problem=str(problem))
+    return UploadPreview(source=reading.source(), items=items, hints=reading.hints, metrics=metrics)
 
 
-def applicable(items: Iterable[Item], entries: list[MetricEntry]) -> list[tuple[str, int, str]]:
-    """Returns each metric's name, how many items it would score, and what the others lack."""
-    return _applicable(items, resolve(entries or seed_entries(), JudgeDefaults()))
-
-
-def _applicable(items: Iterable[Item], metrics: list[ResolvedMetric]) -> list[tuple[str, int, str]]:
+def applicable(
+    items: Iterable[Item], metrics: list[ResolvedMetric]
+) -> tuple[int, list[Applicable]]:
+    """Counts the items, and for each metric those that it would score."""
     runner = Runner(metrics)
     lacking: dict[str, Counter[str]] = {metric.name: Counter() for metric in metrics}
     total = 0
@@ -150,7 +137,9 @@ def _applicable(items: Iterable[Item], metrics: list[ResolvedMetric]) -> list[tu
         for name, result in results.items():
             if result.label == SKIPPED or result.no_answer:
                 lacking[name][result.explanation or ""] += 1
-    return [
-        (name, total - whys.total(), "; ".join(why for why, _ in whys.most_common(2)))
+    return total, [
+        Applicable(
+            name=name, items=total - whys.total(), lacking="; ".join(dict(whys.most_common(2)))
+        )
         for name, whys in lacking.items()
     ]

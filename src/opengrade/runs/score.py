@@ -6,7 +6,6 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from itertools import starmap
 from math import inf
-from typing import cast
 
 from opengrade.core.encoding import Json
 from opengrade.core.errors import ConflictError
@@ -188,8 +187,7 @@ class Scorer:
         def arrive(outputs: dict[int, Json]) -> None:
             work.answered += len(outputs)
             each = (
-                to_score(n, cast(Item, with_output(dict(work.items[n]), output)))
-                for n, output in outputs.items()
+                to_score(n, with_output(work.items[n], output)) for n, output in outputs.items()
             )
             scoring.create_task(self._loop.score(each, work.advance, work.spend))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from math import ceil
-from typing import TypedDict, cast
+from typing import TypedDict
 
 import msgspec
 from pydantic import Field
@@ -104,7 +104,7 @@ class Shards:
             outputs = self._answers.of(shard, start, stop)
         unanswered = _NOT_ASKED if self._run.options.asks else None
         return [
-            cast(Item, with_output(dict(item), output))
+            with_output(item, output)
             if (output := outputs.get(offset, unanswered)) is not None
             else item
             for offset, item in enumerate(items, start)

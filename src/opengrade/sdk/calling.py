@@ -180,7 +180,7 @@ class _Feed:
                     return
                 output = await self._output(cast(Item, each.item), before)
                 self._unsent[each.position] = output
-                before = cast(Item, with_output(each.item, output))
+                before = with_output(each.item, output)
                 async with self._sending:  # Whoever's turn it is sends the others' too.
                     while each.position in self._unsent:
                         batch = self._batch()
@@ -193,7 +193,7 @@ class _Feed:
         else:
             output = {key: value for key, value in item.items() if key in OUTPUT_KEYS}
         if self._limits and "output_error" not in output:
-            answered = cast(Item, with_output(dict(item), output))
+            answered = with_output(item, output)
             output["computed"] = {
                 each.name: await each.computed(answered, limit)
                 for each, limit in self._limits.items()

@@ -23,7 +23,7 @@ from opengrade.datasets import Reading
 from opengrade.evaluators.registry import KindInfo
 from opengrade.hosts.settings import Settings
 from opengrade.project import Project
-from opengrade.projects.datasets import DatasetVersion, Source, source_of
+from opengrade.projects.datasets import DatasetVersion
 from opengrade.projects.directory import ProjectRecord, pick_project
 from opengrade.projects.experiments import OutputBatch
 from opengrade.projects.tasks import Task
@@ -149,25 +149,15 @@ class RemoteProject(Project):
         return Page[KindInfo](**self._api.call("GET", "/evaluator-kinds")).items
 
     def store_dataset(
-        self,
-        name: str,
-        reading: Reading[Item],
-        source: Source | None = None,
-        *,
-        temporary: bool = False,
+        self, name: str, reading: Reading[Item], *, temporary: bool = False
     ) -> DatasetVersion:
-        uploaded = self._uploaded(reading, source)
+        uploaded = self._uploaded(reading)
         return self.import_dataset(DatasetImport(name=name, temporary=temporary, **uploaded))
 
     def store_outputs(
-        self,
-        experiment_id: str,
-        reading: Reading[Output],
-        source: Source | None = None,
-        *,
-        idempotency_key: str | None = None,
+        self, experiment_id: str, reading: Reading[Output], *, idempotency_key: str | None = None
     ) -> OutputBatch:
-        request = Import(**self._uploaded(reading, source))
+        request = Import(**self._uploaded(reading))
         return self.import_outputs(experiment_id, request, idempotency_key=idempotency_key)
 
     def add_run_file(self, path: Path) -> Run:
@@ -184,13 +174,12 @@ class RemoteProject(Project):
                 raise
             return now  # The request came twice, as its first reply was lost.
 
-    def _uploaded(self, reading: Reading[Output], source: Source | None) -> Json:
+    def _uploaded(self, reading: Reading[Output]) -> Json:
         with TemporaryFile() as file:
             with gzip.GzipFile(fileobj=file, mode="wb", compresslevel=1) as packed:
                 packed.writelines(to_json(item) + b"\n" for item in reading)
             upload_id = self._upload(file)
-        source = source or source_of(reading)
-        return {"upload_id": upload_id, "file_name": "upload.jsonl.gz", "source": source}
+        return {"upload_id": upload_id, "file_name": "upload.jsonl.gz", "source": reading.source()}
 
     def _upload(self, file: BinaryIO) -> str:
         upload = self.create_upload()

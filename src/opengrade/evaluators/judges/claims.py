@@ -130,7 +130,7 @@ class WithReferences(Asked, frozen=True, kw_only=True):
 
 
 class Gold(NamedTuple):
-    """One reference's claims."""
+    """One reference's claims, which are extracted once and kept."""
 
     needed: Sequence[str]
     background: Sequence[str]

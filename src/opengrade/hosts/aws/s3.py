@@ -148,6 +148,8 @@ def open_object(client: "S3Client", **address: Any) -> BinaryIO:
 
 
 class _Object(io.RawIOBase):
+    """A seekable stream that never holds more than a buffer of the object."""
+
     _body: "StreamingBody | None" = None
 
     def __init__(self, client: "S3Client", address: dict[str, Any]) -> None:

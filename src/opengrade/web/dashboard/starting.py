@@ -1,4 +1,4 @@
-"""Starting a run from the browser."""
+"""Starting a run from the browser. Its file waits as an upload, so a refusal does not lose it."""
 
 from collections.abc import Callable
 from contextlib import suppress
