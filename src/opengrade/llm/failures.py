@@ -28,7 +28,7 @@ class Failure(NamedTuple):
 
 
 TIMED_OUT = Failure(ErrorType.LLM_UNAVAILABLE, "timed out", Remedy.RETRY_SLOWER)
-
+UNAVAILABLE = Failure(ErrorType.LLM_UNAVAILABLE, "is unavailable", Remedy.RETRY)
 REJECTED = Failure(ErrorType.LLM_ERROR, "rejected the request", Remedy.ADJUST)
 BROKE_OFF = Failure(ErrorType.LLM_UNAVAILABLE, "failed midway through its reply", Remedy.RETRY)
 
@@ -57,6 +57,8 @@ def classify(error: Exception) -> Failure:
     if any(_UNTRUSTED.search(str(each).lower()) for each in _causes(error)):
         cause = "has a certificate that is not trusted; set SSL_CERT_FILE to its authority's file"
         return Failure(ErrorType.LLM_UNAVAILABLE, cause, Remedy.STOP)
+    if 200 <= status < 300:  # Its body is not JSON, and the text may quote the model.
+        return UNAVAILABLE
     if "json_validate_failed" in text or _NO_ENDPOINT in text:  # The first quotes the model.
         return REJECTED
     if kinds & {"Timeout", "TimeoutError"} or status == 408:
@@ -78,7 +80,7 @@ def classify(error: Exception) -> Failure:
         cause = "was not found; check LLM_MODEL and LLM_API_BASE"
         return Failure(ErrorType.LLM_ERROR, cause, Remedy.STOP)
     if status >= 500 or status == 409:
-        return Failure(ErrorType.LLM_UNAVAILABLE, "is unavailable", Remedy.RETRY)
+        return UNAVAILABLE
     return REJECTED
 
 

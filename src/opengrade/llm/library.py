@@ -39,7 +39,7 @@ async def loaded() -> Any:
 
 class Received(NamedTuple):
     response: Any
-    request: Any  # As httpx sent it.
+    request: Any  # As httpx sent it, or None if the call took several, as with a redirect.
     record: Any  # LiteLLM's own, which knows the call's settings.
     model: str
 
@@ -69,7 +69,8 @@ async def send(
             )
     finally:
         is_internal_call.reset(token)
-    return Received(response, meter.request, record, model)
+    request = meter.requests[0] if len(meter.requests) == 1 else None
+    return Received(response, request, record, model)
 
 
 @cache
@@ -95,12 +96,13 @@ def _bare(call: str) -> tuple[Any, Any]:
 
 @cache
 def _read_parts() -> None:
-    """Some servers send `content` as a list of parts, which LiteLLM drops or fails on."""
+    """Some servers send `content` as a list of parts, or no role, which LiteLLM may fail on."""
     from litellm.litellm_core_utils.llm_response_utils import convert_dict_to_response as converter
 
     plain = converter.extract_reasoning_content
 
     def extract(message: Json) -> Any:
+        message.setdefault("role", "assistant")
         if isinstance(parts := message.get("content"), list):
             texts = (part["text"] for part in parts if part.get("type") == "text")
             message = {**message, "content": "".join(texts)}

@@ -66,4 +66,6 @@ async def _repeat(first: Received, *, messages: list[Json], **settings: Any) -> 
             encoding=None,
         )
     except Exception as error:
+        if getattr(error, "status_code", None) == 200:
+            raise  # LiteLLM would name it by the words in the broken reply.
         raise litellm.exception_type(body["model"], error, "openai") from error

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -18,7 +18,7 @@ class OversizeError(Exception):
 @dataclass
 class Meter:
     read: int = 0
-    request: Any = None  # The last that was answered.
+    requests: list[Any] = field(default_factory=list)  # Those that were answered.
 
 
 _meter: ContextVar[Meter | None] = ContextVar("meter", default=None)
@@ -57,7 +57,7 @@ def _install() -> None:
         chunks, meter = plain(self, *given, **named), _meter.get()
         if meter is None:
             return chunks
-        meter.request = self._request
+        meter.requests.append(self._request)
         return metered(chunks, meter)
 
     httpx.Response.aiter_bytes = aiter_bytes  # type: ignore[method-assign]

@@ -31,7 +31,7 @@ def ask(bench, *calls, model=MODEL):
     """Makes the calls in turn, each a text and its reply, and returns what came of each."""
 
     async def one(text, reply, schema="string"):
-        bench.server.respond = lambda _: reply
+        bench.server.respond = reply if callable(reply) else lambda _: reply
         request = LlmRequest(Sampling(model, 1, 7), "Judge.", text, {"type": schema})
         try:
             done = await bench.llm.complete(request, lambda *_: None)
@@ -92,6 +92,15 @@ def test_a_call_that_litellm_does_more_to_is_no_pattern(bench, prepared, monkeyp
     assert prepared == [True, True]
 
 
+def test_a_redirected_call_is_answered_and_is_no_pattern(bench, prepared):
+    def respond(request):
+        moved = Reply("", 307, headers={"location": "/v2/chat/completions"})
+        return moved if request["http"]["path"].startswith("/v1") else FINE
+
+    assert [each.text for each in ask(bench, ("a", respond), ("b", respond))] == ["{}"] * 2
+    assert prepared == [True, True]
+
+
 def served(tier=None, **usage):
     counts = {"prompt_tokens": 400, "completion_tokens": 50, "total_tokens": 450}
     choice = {"message": {"role": "assistant", "content": "{}"}, "finish_reason": "stop"}
@@ -114,6 +123,12 @@ def served(tier=None, **usage):
         Reply("", message={"content": None, "refusal": "No."}),
         Reply("", message={"content": [{"type": "text", "text": "{}"}]}),
         Reply("", body={"error": {"message": "Upstream failed", "code": 502}}),
+        Reply("", body={"choices": [{"message": {"content": "{}"}}]}),
+        Reply(
+            "Cut short",
+            headers={"content-length": "40", "connection": "close"},
+            body={"id": "invalid model " * 9},
+        ),
         Reply("x" * 20_000),
         Reply("This model's maximum context length is 8192 tokens", 400),
         Reply("Rejected by the content policy", 400),
