@@ -20,7 +20,7 @@ from opengrade.projects.uploads import remove_uploads
 from opengrade.runs.audits import AUDITS
 from opengrade.runs.export import remove_imports
 from opengrade.runs.labels import HUMAN_LABELS
-from opengrade.runs.run import IMPORTED_RUNS, RUN_NAMES, RUNS, Run, execution_of
+from opengrade.runs.run import IMPORTED_RUNS, LABELLED_VERDICTS, RUN_NAMES, RUNS, Run, execution_of
 from opengrade.runs.shards import Shards
 from opengrade.triggers.schedules import list_schedules, remove_schedules
 
@@ -79,6 +79,7 @@ def _remove_run(project: Workspace, run: Run) -> None:
 def purge_run(project: Workspace, *, run_id: str, shards: int) -> None:
     RUNS.of(project).delete(run_id)
     AUDITS.of(project).clear(f"{run_id}#")
+    LABELLED_VERDICTS.of(project).delete(run_id)
     Shards(project, Run(id=run_id, project_id=project.id, shards=shards)).purge()
 
 
@@ -163,7 +164,7 @@ def purge_project(project: Workspace) -> None:
     purge_experiments(project, experiment_ids=ids)
     for records in (TOKENS, TASKS, IDEMPOTENCY_KEYS, RUN_NAMES, DATASETS, METRICS_SETS, EVALUATORS):
         records.of(project).clear()
-    for more in (TARGETS, HUMAN_LABELS, AUDITS):
+    for more in (TARGETS, HUMAN_LABELS, AUDITS, LABELLED_VERDICTS):
         more.of(project).clear()
     purge_cache(project, gold=True)
     Traces(project).purge()

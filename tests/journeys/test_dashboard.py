@@ -12,10 +12,13 @@ import pytest
 
 import opengrade
 from opengrade.gate.comparison import Move
+from opengrade.gate.policy import Gate
 from opengrade.project import Project
-from opengrade.report.form_words import in_form_words
+from opengrade.report.form_words import in_form_words, refusal_words
 from opengrade.report.pages import compile_templates, environment
 from opengrade.runs import review as reviews
+from opengrade.runs.run import LABELLED_VERDICTS, RUNS
+from opengrade.sdk.connect import connect
 from opengrade.web.routing import ROUTES, is_page
 from tests.support.api import experiment_on, scored
 from tests.support.hosts import serving
@@ -216,6 +219,55 @@ def test_lists_follow_labels_within_their_allowance(judge, cli, home, monkeypatc
     assert cli("show", first.id, "--json").json["gate"]["verdict"] == "pass"
     opengrade.remove_label(first, "q0", "tone")
     assert marks(cli("runs").out) == (0, 0)
+    assert cli("show", first.id, "--json").json["by_labels"] is None
+
+
+def test_a_list_does_not_vouch_for_a_run_that_it_cannot_decide_again(judge, cli):
+    judge.respond = by_the_word
+    baseline = opengrade.evaluate(answers("good"), metrics=TONE)
+    run = opengrade.evaluate(answers("fine"), metrics=TONE, baseline=baseline.id)
+    cli("delete", baseline.id)
+    opengrade.label(run, "q0", "tone", "fail")
+    assert [each["by_labels"] for each in cli("runs", "--json").json] == ["undecided"]
+
+
+def test_a_label_on_other_content_leaves_a_verdict_of_older_rules(judge, cli, home):
+    judge.respond = by_the_word
+    old, other = (opengrade.evaluate(answers(text), metrics=TONE) for text in ("wrong", "fine"))
+    RUNS.of(connect()).assign(old.id, gate=Gate.of([]))
+    opengrade.label(other, "q0", "tone", "fail")
+    assert [each["by_labels"] for each in cli("runs", "--json").json] == ["fail", "pass"]
+    with serving(home, None) as service:
+        assert "Labels have changed" not in httpx.get(f"{service.url}/runs/{old.id}").text
+
+
+def test_a_readers_list_leaves_the_run_as_it_is_and_nothing_once_that_is_deleted(served, judge):
+    judge.respond = by_the_word
+    path = served.project()
+    run = scored(served, experiment_on(served, path, answers("fine")), metrics=TONE)["id"]
+    served.ok("POST", f"/runs/{run}/labels", {"item_id": "q0", "metric": "tone", "label": "fail"})
+    project = served.runtime.project(path.rpartition("/")[2])
+    [listed] = served.ok("GET", f"{path}/runs", token=served.token(path, "read"))["items"]
+    assert (listed["by_labels"], RUNS.of(project).get(run).by_labels) == ("fail", None)
+    assert LABELLED_VERDICTS.of(project).find(run)
+    served.ok("DELETE", f"/runs/{run}")
+    eventually(lambda: not LABELLED_VERDICTS.of(project).find(run))
+
+
+def test_on_a_laptop_the_dashboard_and_the_command_line_are_one_person(judge, cli, home):
+    judge.respond = by_the_word
+    run = opengrade.evaluate(answers("fine"), metrics=TONE)
+    with serving(home, None) as service:
+        given = {"item_id": "q0", "metric": "tone", "label": "fail"}
+        by = service.ok("POST", f"/runs/{run.id}/labels", given)["by"]
+    assert opengrade.label(run, "q0", "tone", "pass").by == by
+
+
+def test_rewording_leaves_the_users_text():
+    finding = "tone where age is greater than or equal to 65: the mean is 0.5"
+    assert in_form_words(finding) == finding
+    quoted = "there is no column 'Field required', \"it's --trials\" or '--column id=x'"
+    assert refusal_words(f"{quoted}; Field required") == f"{quoted}; must be filled in"
 
 
 def test_the_audit_gives_no_pass_rate_while_an_item_waits(served, judge):

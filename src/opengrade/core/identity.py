@@ -4,6 +4,7 @@ import secrets
 import threading
 import time
 from datetime import UTC, datetime
+from getpass import getuser
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -61,3 +62,11 @@ class Request(BaseModel):
     """Something that a user wrote, in which a mistyped key must not pass unnoticed."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+def local_user() -> str:
+    """Returns who is at this machine, as a label records it."""
+    try:
+        return getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "operator"

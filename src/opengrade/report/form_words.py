@@ -1,6 +1,7 @@
 """Rewords a message for a page, which has fields where the command line has flags."""
 
 import re
+from collections.abc import Callable
 
 # The fields that the start form has a list for, with the label of each.
 MAPPED = {
@@ -12,7 +13,9 @@ MAPPED = {
     "id": "Id",
 }
 
-_COLUMN = re.compile(r"""--column ([\w.]+)=('[^']*'|[^\s,;]*?(?=[,;]|\.?(?:\s|$)))""")
+_COLUMN = r"""--column ([\w.]+)=('[^']*'|[^\s,;]*?(?=[,;]|\.?(?:\s|$)))"""
+# A message quotes what the user wrote, and that stays as it is.
+_QUOTED = r"""(?<!\w)(?P<quoted>'[^']*'|"[^"]*"|“[^”]*”)(?!\w)"""
 _REWORDED = [
     (r"\bpass (?=--(column|retrieval-only|[a-z]+-separator)\b)", "choose "),
     (r"--retrieval-only", "“score only the retrieval”"),
@@ -37,9 +40,9 @@ _REWORDED = [
     ),
     (r"\bwith (--each-turn|--outputs \w+)", r"with `opengrade run \1`"),
     (r"; `opengrade [a-z ]+` lists them", ""),
-    (r"(?<!run )(?<!call )`opengrade ", "the command `opengrade "),
     (r"\b(set|check) LLM_MODEL", r"\1 the server's environment variable LLM_MODEL"),
-    # A validator's words.
+]
+_VALIDATORS = [
     (r"\b(Input|String|Value) should be\b", "must be"),
     (r"\bString should have at least 1 character\b|\bField required\b", "must be filled in"),
     (r"\bList should have at least 1 item after validation, not 0", "add at least one"),
@@ -57,8 +60,23 @@ _REWORDED = [
 
 def in_form_words(message: str) -> str:
     for pattern, words in _REWORDED:
-        message = re.sub(pattern, words, message)
-    return _COLUMN.sub(_column, message)
+        message = _replaced(pattern, words, message)
+    return _replaced(_COLUMN, _column, message)
+
+
+def refusal_words(message: str) -> str:
+    """Rewords a validator too, whose phrases are common enough to be the user's elsewhere."""
+    for pattern, words in _VALIDATORS:
+        message = _replaced(pattern, words, message)
+    return in_form_words(message)
+
+
+def _replaced(pattern: str, words: str | Callable[[re.Match[str]], str], message: str) -> str:
+    return re.sub(
+        f"{pattern}|{_QUOTED}",
+        lambda found: found["quoted"] or (words(found) if callable(words) else found.expand(words)),
+        message,
+    )
 
 
 def _column(flag: re.Match[str]) -> str:

@@ -75,11 +75,11 @@ def listed(run: Run) -> tuple[Verdict, str]:
     """Returns a finished run's verdict for a list, and what later labels have to do with it."""
     assert run.gate
     later, recorded = run.by_labels, run.gate.verdict
-    if later is None or later.verdict == recorded:
+    if later is None or later == recorded:
         return recorded, ""
-    if later.verdict is None:
+    if later == "undecided":
         return recorded, " (before the latest labels)"
-    return later.verdict, f" (by labels; was {recorded})"
+    return later, f" (by labels; was {recorded})"
 
 
 def unchecked(run: Run) -> list[str]:

@@ -7,11 +7,12 @@ from pydantic import Field
 from opengrade.core.errors import InputError, NotFoundError, StorageError
 from opengrade.core.identity import Name, Record
 from opengrade.core.records import After, Limit, Page
+from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.gate.comparison import Analysis, GroupKeys
 from opengrade.gate.decide import check_names, decide
 from opengrade.gate.drops import regression
-from opengrade.gate.policy import Terms, Verdict
+from opengrade.gate.policy import Gate, Terms
 from opengrade.gate.warnings import RunWarning
 from opengrade.projects.tasks import Task, submit_task
 from opengrade.runs.analyze import analyze, baseline_of, kept
@@ -27,7 +28,7 @@ from opengrade.runs.baselines import (
 from opengrade.runs.control import LATEST, current, finished_run
 from opengrade.runs.finalize import kept_relabelled, relabelled
 from opengrade.runs.labels import Labels
-from opengrade.runs.run import RUNS, LabelledVerdict, Run, stored_run
+from opengrade.runs.run import LABELLED_VERDICTS, RUNS, LabelledVerdict, Run, stored_run
 
 # Both runs together. Up to here, the work fits in a request with time to spare.
 INLINE_ITEMS = 50_000
@@ -125,24 +126,20 @@ def _follow_labels(project: Workspace, judged: list[Run]) -> None:
     if not judged:
         return
     labels, left = Labels(project, judged[0]), LISTED_ITEMS
-    for run in judged:
-        known = run.by_labels
-        if not run.metrics or run.labels_id == labels.id:
-            run.by_labels = None
-        elif not known or (known.labels_id, known.generation) != (labels.id, run.generation):
-            run.by_labels = _labelled(run, labels, None)
+    outdated = [run for run in judged if run.metrics and run.labels_id != labels.id]
+    decided = ahead(LABELLED_VERDICTS.of(project).find, [run.id for run in outdated])
+    for run, known in zip(outdated, decided, strict=True):
+        if known and (known.labels_id, known.generation) == (labels.id, run.generation):
+            run.by_labels = known.verdict
+            continue
+        run.by_labels = "undecided"
+        with suppress(NotFoundError, StorageError):  # It may be deleted, or damaged.
             baseline = baseline_of(project, run) if run.items < left else None
-            if (work := 100 + run.items + (baseline.items if baseline else 0)) <= left:
+            work = 100 + run.items + (baseline.items if baseline else 0)
+            if work <= left and (baseline or not run.options.baseline):
                 left, asked = left - work, ReviewRequest(follow_labels=True)
-                with suppress(NotFoundError, StorageError):  # It may be deleted, or damaged.
-                    again = _report(
-                        project, run.model_copy(deep=True), baseline, None, asked, labels
-                    )
-                    run.by_labels = again.run.by_labels
-
-
-def _labelled(run: Run, labels: Labels, verdict: Verdict | None) -> LabelledVerdict:
-    return LabelledVerdict(verdict=verdict, labels_id=labels.id, generation=run.generation)
+                again = _report(project, run.model_copy(deep=True), baseline, None, asked, labels)
+                run.by_labels = again.run.gate.verdict if again.run.gate else None
 
 
 def prepare_report(
@@ -197,7 +194,7 @@ def _report(
     request: ReviewRequest,
     labels: Labels,
 ) -> RunReport:
-    stored, outdated = run, bool(run.metrics) and run.labels_id != labels.id
+    recorded, outdated = run.gate, bool(run.metrics) and run.labels_id != labels.id
     lost = run.options.baseline and not baseline
     decides = request.decides or (outdated and request.follow_labels and not lost)
     if decides:
@@ -216,20 +213,14 @@ def _report(
                 "by METRIC.KEY for a result's metadata, or by likely_cause."
             )
     if decides:
-        recorded, terms = stored.gate, run.options if request.decides else run.terms
-        run.gate = decide(run.scorecard, terms, analysis)
-        if not request.decides and recorded and recorded.verdict != run.gate.verdict:
-            message = f"Labels have changed the verdict. The recorded one is {recorded.verdict}."
-            run.warnings.append(RunWarning(code=_RELABELLED, message=message))
+        run.gate = decide(run.scorecard, run.options if request.decides else run.terms, analysis)
+        if not request.decides and recorded:
+            _settle(project, run, recorded, run.gate, labels)
     else:
         comparison = comparison or run.comparison  # The baseline may have been deleted since.
         if outdated:
             message = f"Labels have changed since. To decide again: opengrade gate {run.id}"
             run.warnings.append(RunWarning(code=_RELABELLED, message=message))
-    if outdated and request.follow_labels and not request.decides and run.gate:
-        run.by_labels = _labelled(run, labels, run.gate.verdict)
-        with suppress(NotFoundError):
-            RUNS.of(project).assign(run.id, by_labels=run.by_labels)
     add_corrected_rates(project, run, labels)
     run.comparison = comparison.brief() if comparison else None
     if request.gates and baseline and baseline.id != run.id and run.trigger != "file":
@@ -240,3 +231,20 @@ def _report(
             if request.follows_name(run, baseline):
                 project.blobs.put(fell_from_blob(project, run), [baseline.id.encode()])
     return RunReport(run=run, baseline=baseline, comparison=comparison, groupings=groupings)
+
+
+def _settle(project: Workspace, run: Run, recorded: Gate, fresh: Gate, labels: Labels) -> None:
+    """Gives the run its verdict under later labels, and keeps that for lists."""
+    # Newer rules or a retried baseline can give another verdict too, and that is not by labels.
+    touched = any(gate.labelled or gate.baseline_labelled for gate in (recorded, fresh))
+    run.gate = fresh if touched else recorded
+    if run.gate.verdict != recorded.verdict:
+        message = f"Labels have changed the verdict. The recorded one is {recorded.verdict}."
+        run.warnings.append(RunWarning(code=_RELABELLED, message=message))
+    known = LabelledVerdict(
+        verdict=run.gate.verdict, labels_id=labels.id, generation=run.generation
+    )
+    if (verdicts := LABELLED_VERDICTS.of(project)).find(run.id) != known:
+        verdicts.put(run.id, known)
+        if stored_run(project, run.id) is None:
+            verdicts.delete(run.id)

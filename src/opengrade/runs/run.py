@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, computed_field
 
@@ -137,7 +137,9 @@ class LaterGate(Record):
 
 
 class LabelledVerdict(Record):
-    verdict: Verdict | None = Field(description="Null until the run has been decided again.")
+    """Spares a list the work of deciding a run again, until the labels change or it is retried."""
+
+    verdict: Verdict
     labels_id: str | None
     generation: int
 
@@ -160,8 +162,8 @@ class Run(Record):
     )
     later_gate: LaterGate | None = None
     labels_id: str | None = Field(default=None, description="Of the labels behind its figures.")
-    by_labels: LabelledVerdict | None = Field(
-        default=None, description="The verdict under later labels. A list brings it up to date."
+    by_labels: Verdict | Literal["undecided"] | None = Field(
+        default=None, description="Only in a list: the verdict under labels that changed since."
     )
     metrics: dict[str, MetricStats] = Field(default={})
     causes: dict[Cause, int] = Field(default={}, description="Failing items, by likely cause.")
@@ -329,6 +331,7 @@ def mark_halted(project: Workspace, run: Run, outage: Outage) -> None:
 
 RUNS = Collection("runs", Run, "run")
 IMPORTED_RUNS = Collection("imported-runs", Run, "imported run")
+LABELLED_VERDICTS = Collection("labelled-verdicts", LabelledVerdict, "verdict under labels")
 # By the digest of their names.
 BASELINES = Collection("baselines", AcceptedBaseline, "baseline")
 RUN_NAMES = Collection("run-names", Pointer, "run name")

@@ -1,10 +1,9 @@
 """Opens the project that the settings name, on this machine or on a server."""
 
-from contextlib import suppress
-from getpass import getuser
 from typing import TYPE_CHECKING, cast
 
 from opengrade.core.errors import InputError
+from opengrade.core.identity import local_user
 from opengrade.evaluators.registry import KindInfo, catalog
 from opengrade.hosts.local.launcher import ThreadLauncher
 from opengrade.hosts.local.wiring import laptop
@@ -24,8 +23,7 @@ class LocalProject(Project):
         runtime = laptop(settings)
         project_id = pick_project(all_projects(runtime), settings.opengrade_project)
         super().__init__(runtime, project_id, trigger)
-        with suppress(KeyError, OSError):  # A container's user may have no name.
-            self.actor = getuser()
+        self.actor = local_user()
 
     def pause(self, run: Run, polls: int) -> None:
         cast(ThreadLauncher, self.runtime.launcher).wait(execution_of(run), POLL_SECONDS)

@@ -7,6 +7,7 @@ from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 from opengrade.api import Route
 from opengrade.core.encoding import clean_text
 from opengrade.core.errors import NotFoundError, ScopeError
+from opengrade.core.identity import local_user
 from opengrade.core.workspace import Runtime, Workspace
 from opengrade.project import Project
 from opengrade.projects import tokens
@@ -40,7 +41,7 @@ def admit(
     scheme, _, secret = (event.headers.get("authorization") or "").strip().partition(" ")
     signed_in = is_page(route) and not (scheme or open_access)
     if open_access and not scheme:
-        caller = OPERATOR
+        caller = OPERATOR.model_copy(update={"name": local_user()})
     elif signed_in:  # The API never takes the cookie, so no other site can call it with one.
         caller = resume_session(runtime, session_of(event))
     else:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from opengrade.core.encoding import clean_text
 from opengrade.core.errors import ConflictError, InputError, NotFoundError, explain
 from opengrade.datasets import load_document
-from opengrade.report.form_words import in_form_words
+from opengrade.report.form_words import refusal_words
 from opengrade.web.dashboard.responses import sentence
 from opengrade.web.routing import Call
 
@@ -76,4 +76,4 @@ def number_in(fields: dict[str, str], name: str, kind: Callable[[str], N]) -> N 
 
 def told(problem: Exception | str) -> str:
     said = explain(problem) if isinstance(problem, ValidationError) else str(problem)
-    return sentence(in_form_words(said))
+    return sentence(refusal_words(said))

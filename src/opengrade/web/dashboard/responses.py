@@ -11,7 +11,7 @@ from pydantic import Field
 
 from opengrade.core.encoding import from_json, to_json
 from opengrade.core.errors import InputError
-from opengrade.report.form_words import in_form_words
+from opengrade.report.form_words import refusal_words
 from opengrade.web.routing import MAX_RESPONSE_BYTES, Call, Html
 
 # A project's sections, each with its path below /projects/<id> and its pages.
@@ -82,7 +82,7 @@ def problem_page(
         return redirect(
             f"/sign-in?{urlencode({'next': asked if event.http_method == 'GET' else '/'})}"
         )
-    problem = sentence(in_form_words(from_json(error.body or "")["error"]["message"]))
+    problem = sentence(refusal_words(from_json(error.body or "")["error"]["message"]))
     context = (_frame(call) if call else {}) | {"problem": problem, "next": asked}
     if typed and status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         return _html(HTTPStatus.FORBIDDEN, "sign_in.html", context | {"held": urlencode(typed)})
