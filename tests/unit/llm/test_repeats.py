@@ -124,11 +124,8 @@ def served(tier=None, **usage):
         Reply("", message={"content": [{"type": "text", "text": "{}"}]}),
         Reply("", body={"error": {"message": "Upstream failed", "code": 502}}),
         Reply("", body={"choices": [{"message": {"content": "{}"}}]}),
-        Reply(
-            "Cut short",
-            headers={"content-length": "40", "connection": "close"},
-            body={"id": "invalid model " * 9},
-        ),
+        Reply("", body=b'{"choices": [{"message": {"content": "An invalid model of'),
+        Reply("", body=b"<html>Try again</html>"),
         Reply("x" * 20_000),
         Reply("This model's maximum context length is 8192 tokens", 400),
         Reply("Rejected by the content policy", 400),
