@@ -2,12 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from opengrade import deletion
 from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError, NotFoundError, ServerError
+from opengrade.core.records import every
 from opengrade.live import datasets as trace_datasets
 from opengrade.live import status
 from opengrade.llm import cache, snapshots
@@ -173,6 +175,21 @@ class Project(start.RunStarter):
             assert found.task
             self.result_of(found.task)
         return found.review
+
+    def result_lines(
+        self, run_id: str, metric: str | None, label: Any, with_items: bool
+    ) -> Iterator[Json]:
+        """Yields one mapping for each item and metric."""
+        if not with_items:
+            lines = every(self.list_results, run_id, metric, label, limit=10_000)
+            return map(results.ResultLine.as_json, lines)
+        self.list_results(run_id, metric, label, limit=1)  # It refuses an unknown metric or label.
+        return (
+            line.as_json() | results.item_columns(detail.item)
+            for detail in every(self.list_items, run_id)
+            for line in detail.results
+            if metric in (None, line.metric) and label in (None, line.label)
+        )
 
     def result_of(self, task: Task) -> Json | None:
         polls, deadline = 0, time.monotonic() + TASK_SECONDS

@@ -53,7 +53,6 @@ def results(
 ) -> None:
     """Print one line for each item and metric."""
     from opengrade.datasets.export import write_results
-    from opengrade.sdk.result_lines import result_lines
 
     if form == "xlsx" and sys.stdout.isatty():
         raise InputError("a workbook cannot be shown here; add > results.xlsx")
@@ -61,7 +60,7 @@ def results(
     found = project.find_run(run)
     if not found.finished:
         typer.echo(f"Run {found.id} has not finished, so these are not all its results.", err=True)
-    lines = result_lines(project, found.id, metric, label, with_items)
+    lines = project.result_lines(found.id, metric, label, with_items)
     write_results(lines, sys.stdout.buffer, form, with_items=with_items)
     sys.stdout.buffer.flush()
 

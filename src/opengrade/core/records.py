@@ -140,16 +140,15 @@ class Versions(Generic[T]):
 
     def page(self, *, after: str | None = None, limit: int) -> list[T]:
         """The latest version of each."""
-        firsts = self._firsts.page(after=after, limit=limit)
-        return [self.find(first.__dict__["id"]) or first for first in firsts]
+        return list(islice(self.all(after=after, batch=limit), limit))
 
     def history(self, key: str, *, before: int | None = None, limit: int) -> list[T]:
         """Returns its versions, newest first."""
         after = f"{key}#{before:09}" if before else None
         return self._versions.page(f"{key}#", after=after, limit=limit, reverse=True)
 
-    def all(self) -> Iterator[T]:
-        return (self.find(first.__dict__["id"]) or first for first in self._firsts.all())
+    def all(self, **how: Any) -> Iterator[T]:
+        return (self.find(first.__dict__["id"]) or first for first in self._firsts.all(**how))
 
     def delete(self, key: str) -> None:
         self._versions.clear(f"{key}#")

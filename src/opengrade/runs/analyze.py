@@ -60,7 +60,7 @@ def analyze(project: Workspace, run: Run, baseline: Run | None, labels: Labels) 
     """Analyzes runs whose shards are final. The analysis is kept and deleted with the run."""
     if known := kept(project, run, baseline, labels.id):
         return known
-    analysis = _Pass(project, run, baseline, labels).analysis()
+    analysis = Pairing(project, run, baseline, labels).analysis()
     key = _blob(project, run, baseline, labels.id)
     keep_with(project, run, key, analysis.model_dump_json().encode())
     return analysis
@@ -71,13 +71,6 @@ class Watcher(NamedTuple):
     paired: Callable[[str, str], None]
     # It is given the metric's number in the candidate.
     moved: Callable[[int, Place, Move], None]
-
-
-def watch_pairs(
-    project: Workspace, run: Run, baseline: Run, labels: Labels, watcher: Watcher
-) -> None:
-    """Pairs the items as an analysis does, and tells of each."""
-    _Pass(project, run, baseline, labels, watcher).analysis()
 
 
 def _blob(project: Workspace, run: Run, baseline: Run | None, labels_id: str | None) -> str:
@@ -108,7 +101,9 @@ class _Slice:
         return found
 
 
-class _Pass:
+class Pairing:
+    """One pass over the items. With a `watcher` it tells of each pair, and groups nothing."""
+
     def __init__(
         self,
         project: Workspace,

@@ -12,6 +12,7 @@ from pydantic import Field
 from opengrade.core.encoding import Json, text_of, to_json
 from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import Record
+from opengrade.core.item import split_row_id
 from opengrade.core.records import PAGE_BYTES, After, Page
 from opengrade.core.result import ItemResults, Label, Result
 from opengrade.core.text import clipped
@@ -112,6 +113,13 @@ class ItemRow(Record):
 def shown_question(item: Mapping[str, Any]) -> str:
     asked = _goal(item) or item.get("input")
     return clipped("" if asked is None else text_of(asked), QUESTION_CHARS)
+
+
+def item_columns(item: Json) -> Json:
+    """Returns what a line of results may show of its item."""
+    _, trial, turn = split_row_id(item["id"])
+    texts = {key: item.get(key) for key in ("input", "expected_output", "actual_output")}
+    return {"trial": trial, "turn": turn, **texts, "item_metadata": item.get("metadata", {})}
 
 
 def _goal(item: Mapping[str, Any]) -> Any:

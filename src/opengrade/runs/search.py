@@ -28,7 +28,7 @@ from opengrade.gate.groups import GroupKey
 from opengrade.gate.pairs import Place
 from opengrade.gate.summary import position
 from opengrade.projects.tasks import Task, ongoing_task
-from opengrade.runs.analyze import METHOD, Watcher, baseline_of, watch_pairs
+from opengrade.runs.analyze import METHOD, Pairing, Watcher, baseline_of
 from opengrade.runs.baselines import choose_baseline
 from opengrade.runs.control import finished_run
 from opengrade.runs.labels import LabelledShards, Labels
@@ -266,7 +266,8 @@ class Indexes:
                 letters[self.number_of(place[1]) * metrics + column] = ord(MOVE_LETTERS[move])
                 paired(*place[1:])
 
-            watch_pairs(self._project, self._run, baseline, self._labels, Watcher(paired, moved))
+            watcher = Watcher(paired, moved)
+            Pairing(self._project, self._run, baseline, self._labels, watcher).analysis()
             cuts = range(0, len(letters), metrics)
             index = Index.of(letters[at : at + metrics].decode() for at in cuts)
             index.partners = partners

@@ -18,7 +18,6 @@ from opengrade.runs.results import ItemDetail
 from opengrade.runs.review import ReviewRequest, RunReport
 from opengrade.runs.run import Run
 from opengrade.sdk.connect import connect
-from opengrade.sdk.result_lines import result_lines
 from opengrade.sdk.selection import File
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ class Evaluation:
         self, *, metric: str | None = None, label: str | None = None, with_items: bool = False
     ) -> Iterator[Json]:
         """One mapping for each item and metric, as `opengrade results` prints them."""
-        return result_lines(self._project, self.run.id, metric, label, with_items)
+        return self._project.result_lines(self.run.id, metric, label, with_items)
 
     def worst(self) -> list[ItemDetail]:
         """The items that failed most, then an example of each kind of error."""

@@ -47,22 +47,6 @@ def _stepped(doing: str, steps: int, line: str) -> Callable[[int, int], None]:
     return tell
 
 
-class Silence:
-    def __init__(self) -> None:
-        self._done, self._since, self._told = 0, time.monotonic(), 0
-
-    def watch(self, run: Run) -> None:
-        now = time.monotonic()
-        if run.done != self._done:
-            self._done, self._since, self._told = run.done, now, 0
-        elif now - self._since > QUIET_SECONDS * 2**self._told:
-            self._told += 1
-            sys.stderr.write(
-                f"No item has finished for {now - self._since:.0f} s. Waiting for "
-                f"{printable(_awaited(run))}. `opengrade cancel {run.id}` keeps what is scored.\n"
-            )
-
-
 def _awaited(run: Run) -> str:
     if run.plan_id is None:
         return "the run to be planned"
@@ -79,11 +63,19 @@ def _awaited(run: Run) -> str:
 @contextmanager
 def run_progress(run: Run, *, show: bool = True) -> Iterator[Callable[[Run], None]]:
     """Gives a function to call with each later state of the run."""
-    silence = Silence()
+    done, since, told = 0, time.monotonic(), 0
 
     def tell(seen: Run) -> None:
+        nonlocal done, since, told
         advance(seen.done, seen.items)
-        silence.watch(seen)
+        if seen.done != done:
+            done, since, told = seen.done, time.monotonic(), 0
+        elif (quiet := time.monotonic() - since) > QUIET_SECONDS * 2**told:
+            told += 1
+            sys.stderr.write(
+                f"No item has finished for {quiet:.0f} s. Waiting for "
+                f"{printable(_awaited(seen))}. `opengrade cancel {seen.id}` keeps what is scored.\n"
+            )
 
     with progress("Scoring", show=show) as advance:
         yield tell

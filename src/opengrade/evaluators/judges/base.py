@@ -1,7 +1,7 @@
 """How a judge is declared: a metric whose `score` may ask steps of a model."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
@@ -156,18 +156,14 @@ class Judge(Metric[V]):
         )
 
 
+@cache
 def view_of(
-    required: Iterable[str] = (), optional: Iterable[str] = (), metadata: Iterable[str] = ()
+    required: tuple[str, ...], optional: tuple[str, ...], metadata: tuple[str, ...] = ()
 ) -> Any:
     """The view of a judge whose config chooses what it reads.
 
     The values of the `metadata` keys are its fields `metadata_0`, `metadata_1` and so on.
     """
-    return _view(tuple(required), tuple(optional), tuple(metadata))
-
-
-@cache
-def _view(required: tuple[str, ...], optional: tuple[str, ...], metadata: tuple[str, ...]) -> Any:
     fields: list[Any] = [(name, Any) for name in required]
     fields += [(name, Any, None) for name in optional]
     fields += [

@@ -110,8 +110,9 @@ class CustomJudge(Judge[Any]):
     @property
     def view(self) -> Any:
         facts = [FIELD_FACTS[name] for name in _ORDER if name in self.fields]
-        required = [fact for fact in facts if fact not in _OPTIONAL]
-        return view_of(required, [fact for fact in facts if fact in _OPTIONAL], self.metadata_keys)
+        required = tuple(fact for fact in facts if fact not in _OPTIONAL)
+        optional = tuple(fact for fact in facts if fact in _OPTIONAL)
+        return view_of(required, optional, tuple(self.metadata_keys))
 
     @property
     def steps(self) -> tuple[Step, ...]:

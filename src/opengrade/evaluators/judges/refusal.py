@@ -95,8 +95,8 @@ class Refusal(Judge[Any]):
     def view(self) -> Any:
         sources = _SOURCES[self.answerable_from]
         if self.method == "phrases":
-            return view_of(["answer"], sources)
-        return view_of(["question", "answer"], ["history", *sources])
+            return view_of(("answer",), sources)
+        return view_of(("question", "answer"), ("history", *sources))
 
     @property
     def steps(self) -> tuple[Step, ...]:

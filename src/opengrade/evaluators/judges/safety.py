@@ -50,7 +50,7 @@ class Classifier(Judge[Any]):
 
     @property
     def view(self) -> Any:
-        return view_of(optional=dict.fromkeys(_FACTS[name] for name in self.fields))
+        return view_of((), tuple(dict.fromkeys(_FACTS[name] for name in self.fields)))
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -21,17 +22,14 @@ from opengrade.runs.score import Scorer
 logger = logging.getLogger(__name__)
 
 
+@dataclass
 class ThreadLauncher:
     """The system frees a lock when its process dies, so other processes can tell at once."""
 
-    def __init__(
-        self,
-        folder: Path,
-        execute: Callable[[Execution], None],
-        submit: Callable[[Job, int], None],
-    ) -> None:
-        self._folder, self._execute, self._submit = folder, execute, submit
-        self._threads: dict[Execution, threading.Thread] = {}
+    folder: Path
+    execute: Callable[[Execution], None]
+    run_job: Callable[[Job, int], None]
+    _threads: dict[Execution, threading.Thread] = field(default_factory=dict)
 
     def start(self, execution: Execution) -> None:
         lock = self._lock(execution)
@@ -41,11 +39,11 @@ class ThreadLauncher:
         except Timeout:
             return
         except OSError as problem:
-            raise StorageError(f"cannot write to {self._folder}: {problem.strerror}") from None
+            raise StorageError(f"cannot write to {self.folder}: {problem.strerror}") from None
 
         def work() -> None:
             try:
-                self._execute(execution)
+                self.execute(execution)
                 self._marker(execution).unlink(missing_ok=True)
             except StorageError:
                 pass  # Whoever looks at the run next meets the same fault, and reports it.
@@ -73,7 +71,7 @@ class ThreadLauncher:
         """A scorer watches its run's record, in whatever process it is, and stops by itself."""
 
     def submit(self, job: Job, delay: int = 0) -> None:
-        self._submit(job, delay)
+        self.run_job(job, delay)
 
     def wait(self, execution: Execution, seconds: float) -> None:
         """Return when it has ended in this process, or the time has passed."""
@@ -85,7 +83,7 @@ class ThreadLauncher:
             time.sleep(0.01 if self.alive(execution) is None else seconds)
 
     def _marker(self, execution: Execution) -> Path:
-        return self._folder / f"{execution.run_id}-{execution.generation}"
+        return self.folder / f"{execution.run_id}-{execution.generation}"
 
     def _lock(self, execution: Execution) -> FileLock:
         return FileLock(f"{self._marker(execution)}.lock", thread_local=False)
