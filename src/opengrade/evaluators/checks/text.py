@@ -46,10 +46,11 @@ _NUMBER = re.compile(
 _DIGIT = re.compile(r"\d")
 _DECIMALS = re.compile(r"(\d*|[\d,]*(?=\.))([.,])(\d+)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
-_MONEY = r"[$€£¥₹]|(?<![a-z])(?:usd|eur|gbp|chf)"
-# A currency or a unit tells an amount, such as $3.10, from a version or a section.
+_ZEROS_COUNT = re.compile(r"(?:[.,]\d{3}|\.[1-9]0)$")  # It may be thousands, or a version.
+_MONEY = r"[$€£¥₹]|(?<![a-z])(?:usd|eur|gbp|chf|cad|aud|nzd|inr|cny|sek|nok|dkk|pln|brl|kr)"
+# A currency, a unit or thousands tell an amount, such as $3.10, from a version or a section.
 _AMOUNT = re.compile(
-    rf"(?:{_MONEY}) ?[\d.,]*\d(?![.,]?\d)|(?<![\w.,])\d[\d.,]*+\s?"
+    rf"(?:(?:{_MONEY}) ?[\d.,]*|,\d\d\d\.\d)\d(?![.,]?\d)|(?<![\w.,])\d[\d.,]*+\s?"
     rf"(?:%|(?:{_MONEY}|percent|dollars?|euros?|pounds?|k[gm]|cm|m[gm]?)(?!\w))",
     re.IGNORECASE,
 )
@@ -66,8 +67,8 @@ def _fenced(number: re.Match[str]) -> str:
     if _THOUSANDS.fullmatch(digits):
         digits = digits.replace(",", "")
     if parts := _DECIMALS.fullmatch(digits):
-        whole = len(parts[3]) != 3 and not parts[3].strip("0")  # Three digits may be thousands.
-        digits = (parts[1] or "0") + ("" if whole else parts[2] + parts[3])
+        rest = parts[3] if _ZEROS_COUNT.search(digits) else parts[3].rstrip("0")
+        digits = (parts[1] or "0") + (rest and parts[2] + rest)
     return f"{number['currency']}\x02{'-' * bool(number['minus'])}{digits}\x03"
 
 
