@@ -89,6 +89,23 @@ def test_a_regression_stays_red_for_a_token_that_only_reads(
     assert [build(data).code for data in (BAD, GOOD, GOOD, BAD)] == [0, 0, 0, 1]
 
 
+def test_a_reader_changes_the_baseline_of_nobody_else(served, cli, run, policy, monkeypatch):
+    project = served.project()
+    writer, reader = served.token(project, "read", "write"), served.token(project, "read")
+    other = served.ok("POST", f"{project}/tokens", {"name": "dana", "scopes": ["read"]})["token"]
+    monkeypatch.setenv("OPENGRADE_URL", served.url)
+
+    def gate(token, name, baseline):
+        monkeypatch.setenv("OPENGRADE_TOKEN", token)
+        return cli("gate", name, *policy, "--baseline", baseline).code
+
+    monkeypatch.setenv("OPENGRADE_TOKEN", writer)
+    for data, name in ((GOOD, "prototype"), (BAD, "main"), (BAD, "pr")):
+        run(data, "--name", name)
+    assert gate(reader, "main", "prototype") == 1
+    assert [gate(token, "pr", "main") for token in (other, writer)] == [0, 0]
+
+
 def test_a_build_that_was_cancelled_before_its_gate_is_no_baseline(cli, run, policy):
     def build(data):
         run(data)

@@ -177,6 +177,18 @@ def test_a_name_in_only_that_no_item_has_checks_nothing(run, write, monkeypatch,
         assert (ran.code, "calls 'issue_money_back'" in ran.out) == (code, code == 2)
 
 
+def test_a_part_of_the_dataset_need_not_have_every_tool_in_only():
+    data = [
+        {"id": tool, "input": tool, "answer": "Done.", "expected_tools": [tool]}
+        | {"tool_calls": [{"name": tool}]}
+        for tool in ("search", "refund")
+    ]
+    metrics = [{"kind": "tool_correctness", "config": {"only": ["refund"]}}]
+    found = opengrade.evaluate(data, None, metrics, where={"id": ["search"]}, progress=False)
+    assert found.passed
+    assert "tool_correctness: no item expects or calls 'refund'" in found.gate.unchecked
+
+
 def test_trials_and_turns_are_not_given_up_by_forgetting_an_option():
     turns = [{"id": "a", "input": ["Hello", "Well?"], "expected_output": "yes"}]
 

@@ -77,10 +77,9 @@ def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
             step = "`opengrade inspect` shows what each metric lacks"
             findings.append(unsure(None, "run", "nothing was scored, as no metric applies", step))
     findings += [each for each in _by_policy(scores, policy, analysis) if each not in findings]
-    for name in gated:
-        if tools := ", ".join(map(repr, metrics[name].doubtful_tools)):
-            step = "correct `only` or, if it is right, name every other tool in `ignore`"
-            findings.append(unsure(name, "only", f"no item expects or calls {tools}", step))
+    if not scores.cut:  # The items that were left out may have the tools.
+        step = "correct `only` or, if it is right, name every other tool in `ignore`"
+        findings += [unsure(name, "only", why, step) for name, why in _unseen_tools(scores, gated)]
     if comparison:
         findings += shrinkage(comparison, metrics, gated, terms)
     if scores.stop_reason:
@@ -92,6 +91,12 @@ def decide(scores: Scorecard, terms: Terms, analysis: Analysis) -> Gate:
     return gate
 
 
+def _unseen_tools(scores: Scorecard, gated: Mapping[str, Bounds]) -> Iterator[tuple[str, str]]:
+    for name in gated:
+        if tools := ", ".join(map(repr, scores.metrics[name].doubtful_tools)):
+            yield name, f"no item expects or calls {tools}"
+
+
 def _unchecked(
     scores: Scorecard, gated: Mapping[str, Bounds], comparison: Comparison | None
 ) -> Iterator[str]:
@@ -99,6 +104,7 @@ def _unchecked(
     metrics = scores.metrics
     if scores.cut:
         yield f"the items that {scores.cut} leaves out"
+        yield from map(": ".join, _unseen_tools(scores, gated))
     idle = [name for name, stats in metrics.items() if stats.not_applicable]
     if idle:
         yield f"{', '.join(idle)}: no item has what it needs"

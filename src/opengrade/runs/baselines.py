@@ -111,12 +111,14 @@ def record_regression(project: Workspace, gated: Run) -> None:
 
 
 def fell_from_blob(project: Workspace, run: Run) -> str:
-    """It names the baseline that a reader's gate saw the run fall from, and holds no verdict."""
-    return f"{project.root}/runs/{run.id}/analyses/fell-from"
+    """It names the baseline that a reader's gate saw the run fall from, for that reader alone."""
+    return f"{project.root}/runs/{run.id}/analyses/fell-from-{digest(project.actor)}"
 
 
 def before_its_fall(project: Workspace, chosen: Chosen, terms: Terms) -> Chosen:
-    """Steps back from a run that a reader's gate saw fall, if it falls under these terms too."""
+    """Steps back from a run that this reader saw fall, if it falls under these terms too."""
+    if project.may_write:
+        return chosen
     run = chosen.run
     body = if_kept(read_blob, project.blobs, fell_from_blob(project, run))
     if not body or any(pin.run_id == run.id for pin in BASELINES.of(project).all()):
