@@ -128,6 +128,17 @@ def test_adding_the_forgotten_baseline_does_not_compare_a_run_with_its_twin(run,
     assert run(BAD, *policy, "--baseline", "x").code == 0
 
 
+def test_a_baseline_that_is_scored_again_is_given_by_its_id_once():
+    def main(case_sensitive, **more):
+        metric = {"kind": "exact_match", "config": {"case_sensitive": case_sensitive}}
+        return evaluate(GOOD, [metric], name="main", policy=NO_DROP, **more)
+
+    main(True)
+    assert "give its new id" in main(False, baseline="main").gate.reasons[0]
+    assert main(False, baseline=main(False).id)
+    assert main(False, baseline="main")
+
+
 def test_an_unusable_name_is_refused_before_the_task_is_called():
     evaluate(BAD, name="pr", baseline=evaluate(GOOD), policy=NO_DROP)
     calls = []

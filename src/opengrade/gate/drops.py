@@ -28,7 +28,7 @@ def obstacle(comparison: Comparison | None, name: str, bounds: Bounds) -> Findin
         return unsure(name, DROP, "the baseline has no metric of this name", _ACCEPT)
     differing = [m for m in comparison.mismatches if m.metric == name and m.shapes_scores]
     if differing and not bounds.allows("judge"):
-        step = "score the baseline again, or set allow_mismatch to judge"
+        step = "score the baseline again and give its new id, or set allow_mismatch to judge"
         return unsure(name, DROP, told(differing[0]), step)
     return None
 

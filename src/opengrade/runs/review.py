@@ -37,7 +37,7 @@ INLINE_SHARDS = 250
 LISTED_ITEMS = 1200
 _RELABELLED = "labels_changed"
 _NOT_RECORDED = (
-    "This token only reads, so `run` can still take this run as its baseline. "
+    "This token only reads, so `run` and other tokens can still take this run as the baseline. "
     "Gate with a write token, or give the policy and baseline to `run`."
 )
 
