@@ -207,6 +207,19 @@ def test_the_command_line_runs_a_task(cli, write, tmp_path, monkeypatch):
     assert "no attribute 'reply'" in cli("run", data, "--task", "shop_app:reply").err
 
 
+@pytest.mark.parametrize(
+    "path", ["./here_app.py", "apps/inner_app.py", "my-apps/dashed_app.py", "{}/away/far_app.py"]
+)
+def test_a_task_may_be_named_by_its_file(cli, write, tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    file = tmp_path / (path := path.format(tmp_path))
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("def answer(q):\n    return 'Shop 0 opens at nine.'\n")
+    data = write("d.jsonl", rows(1))
+    assert cli("run", data, "--task", f"{path}:answer", "--metric", "exact_match").code == 0
+
+
 async def test_evaluators_work_outside_a_run(judge):
     short = create_evaluator("MAX_LENGTH", {"kind": "max_length", "max_chars": 5})
     samples = [EvaluationSample(actual_output=each) for each in ("hello", "hello!", None)]

@@ -87,12 +87,18 @@ class TaskApplication(Application):
 
 
 def named_function(reference: str, place: str, folder: Path | None = None) -> TaskFunction:
-    """Imports `module:function`, where the module may be in `folder` or the working folder."""
-    sys.path[:0] = {
-        str(each): None for each in (folder, Path.cwd()) if each and str(each) not in sys.path
-    }
+    """Imports `module:function` or `file.py:function`, from `folder` or the working folder."""
+    folders, name = [folder, Path.cwd()], reference
+    path, is_file, inner = reference.rpartition(".py:")
+    if is_file and not all(map(str.isidentifier, (file := Path(path)).parts)):
+        # No import from those folders reaches it, so its own folder comes first.
+        folders.insert(0, ((folder or Path.cwd()) / file).resolve().parent)
+        name = f"{file.name}:{inner}"
+    elif is_file:
+        name = f"{'.'.join(file.parts)}:{inner}"
+    sys.path[:0] = {str(each): None for each in folders if each and str(each) not in sys.path}
     try:
-        function: TaskFunction = resolve_name(reference.replace(".py:", ":").replace("/", "."))
+        function: TaskFunction = resolve_name(name.replace("/", "."))
     except (Exception, SystemExit) as problem:
         raise InputError(f"{place} {reference}: {type(problem).__name__}: {problem}") from None
     if not callable(function):
