@@ -6,7 +6,7 @@ from typing import NamedTuple
 from opengrade.core.encoding import text_of
 from opengrade.core.errors import InputError
 from opengrade.core.item import Item
-from opengrade.evaluators.base import is_blank
+from opengrade.evaluators.facts import is_blank
 from opengrade.evaluators.judges.safety import Classifier
 from opengrade.evaluators.registry import BUILT_IN
 from opengrade.llm.forms import spelling

@@ -11,25 +11,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO
 
 from opengrade.datasets.problems import MAX_ITEM_CHARS, Problems, size_refusal
 
 Origin = Path | str | BinaryIO
+_Bytes = BinaryIO | gzip.GzipFile
 BUFFER_BYTES = 2**16
 ENCODING_FIX = (
     "save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16"
 )
 
 
-class _Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
-
-
 class _Metered(io.RawIOBase):
     """Counts what is read, and leaves the stream open for its owner."""
 
-    def __init__(self, stream: _Readable, problems: Problems, stored: "_Metered | None") -> None:
+    def __init__(self, stream: _Bytes, problems: Problems, stored: "_Metered | None") -> None:
         self._stream, self._problems, self._stored = stream, problems, stored or self
         self.count = 0
 

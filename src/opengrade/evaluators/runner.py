@@ -17,8 +17,9 @@ from opengrade.core.result import (
     fail_min,
     skip,
 )
-from opengrade.evaluators.base import Check, Evaluator, Metric, View, gold_needed, is_blank, reader
+from opengrade.evaluators.base import Check, Evaluator, Metric, View, reader
 from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.facts import gold_needed, is_blank
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.evaluators.registry import BUILT_IN, build

@@ -18,7 +18,7 @@ from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.datasets import Reading, read_records
 from opengrade.datasets.reading import Source
-from opengrade.evaluators.base import is_blank
+from opengrade.evaluators.facts import is_blank
 from opengrade.live.items import traced_item
 from opengrade.live.spans import by_trace
 from opengrade.live.status import get_trace, trace_matches

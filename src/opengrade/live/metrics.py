@@ -10,8 +10,9 @@ from opengrade.core.errors import ErrorType, InputError, explain
 from opengrade.core.item import Item
 from opengrade.core.result import ERROR, SKIPPED, Result, SkipReason
 from opengrade.core.workspace import Workspace
-from opengrade.evaluators.base import Metric, fact_of
+from opengrade.evaluators.base import Metric
 from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.facts import fact_of
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.custom import CustomJudge
 from opengrade.evaluators.loop import ItemLoop

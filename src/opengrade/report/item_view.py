@@ -10,7 +10,7 @@ from opengrade.core.item import Item, ToolCall, sample_of
 from opengrade.core.result import ERROR, FAIL, PASS
 from opengrade.core.text import clipped
 from opengrade.core.tool_calls import result_text
-from opengrade.evaluators.base import FACTS
+from opengrade.evaluators.facts import FACTS
 from opengrade.runs.results import ItemDetail, ResultLine
 
 # Escaping may make it six times as long, and a page may hold the baseline's answer too.

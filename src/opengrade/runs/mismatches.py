@@ -7,7 +7,7 @@ from opengrade.core.conversation import SCRIPTED
 from opengrade.core.item import EvaluationSample
 from opengrade.core.result import TOLERANCE
 from opengrade.datasets.identity import content_id
-from opengrade.evaluators.base import FACTS, is_blank
+from opengrade.evaluators.facts import FACTS, is_blank
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.gate.comparison import Comparison, Mismatch, told
 from opengrade.runs.run import Run

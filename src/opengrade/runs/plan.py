@@ -107,9 +107,11 @@ def _freeze(project: Workspace, run: Run) -> Run:
     items = ExperimentItems(project, experiment, run.last_outputs_id)
     shards = Shards(project, run)
     planned: list[Planned] = []
+    slow = run.options.asks or any(metric.is_slow for metric in run.evaluators)
+    most = SLOW_SHARD_ITEMS if slow else QUICK_SHARD_ITEMS
     rows, reuses = planned_rows(items.lines, run.options), may_reuse(run.evaluators, run.options)
     with BaselineVerdicts(project, run.evaluators, run.options, run.trigger) as verdicts:
-        for number, part in enumerate(cut(rows, _shard_items(run), len)):
+        for number, part in enumerate(cut(rows, most, len)):
             shard = b"".join(part).splitlines(keepends=True) if run.options.each_turn else part
             shards.freeze(number, shard)
             planned.append({"shard": number, "items": len(shard)})
@@ -121,11 +123,6 @@ def _freeze(project: Workspace, run: Run) -> Run:
         message = f"{items.unmatched} outputs match no item of the dataset, by id or by question"
         run.warnings = [*run.warnings, RunWarning(code="unmatched_outputs", message=message)]
     return run
-
-
-def _shard_items(run: Run) -> int:
-    slow = run.options.asks or any(metric.is_slow for metric in run.evaluators)
-    return SLOW_SHARD_ITEMS if slow else QUICK_SHARD_ITEMS
 
 
 def cut(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:

@@ -16,7 +16,7 @@ from opengrade.datasets import ReadOptions
 from opengrade.datasets.export import format_of, write_table
 from opengrade.datasets.formats import open_rows
 from opengrade.datasets.problems import Problems
-from opengrade.evaluators.base import is_blank
+from opengrade.evaluators.facts import is_blank
 from opengrade.llm.forms import spelling
 from opengrade.project import Project
 from opengrade.runs.labelling import (

@@ -6,7 +6,8 @@ from opengrade.core.conversation import spoken
 from opengrade.core.encoding import text_of
 from opengrade.core.item import Document, Turn
 from opengrade.core.result import EvaluationResult, SkipReason, fail_min, skip
-from opengrade.evaluators.base import View, is_blank
+from opengrade.evaluators.base import View
+from opengrade.evaluators.facts import is_blank
 from opengrade.llm.steps import ListEntry, Section, Step
 
 # The names that config gives to the parts of an item, and the facts that they are.
