@@ -85,11 +85,6 @@ class Metric(BaseModel, Generic[V]):
             dict.fromkeys(fact_of(name).source for name in self.view.__struct_encode_fields__)
         )
 
-    @property
-    def needs_answer(self) -> bool:
-        """Whether an item without an answer fails, and a file without answers is refused."""
-        return "actual_output" in self.inputs
-
 
 @cache
 def _view_of(metric: Any) -> Any:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from opengrade.core.conversation import replies_of, turns_of
 from opengrade.core.encoding import text_of
 from opengrade.core.errors import InputError
-from opengrade.core.item import Document, EvaluationSample, ToolCall, Turn
+from opengrade.core.item import Document, EvaluationSample, ToolCall
 from opengrade.core.result import EvaluationResult, SkipReason, skip
 from opengrade.core.tool_calls import call_of, result_text, signature
 
 Reader = Callable[[EvaluationSample], Any]
 
-
+_UNSUITED = SkipReason.NOT_APPLICABLE
 _GOLD, _USAGE = SkipReason.MISSING_GOLD, SkipReason.MISSING_USAGE
 _INPUT, _ANSWER = SkipReason.MISSING_INPUT, SkipReason.MISSING_ANSWER
 
@@ -45,10 +45,6 @@ def _documents(sample: EvaluationSample) -> list[Document] | None:
     if documents is None:
         return None
     return [{"text": each} if isinstance(each, str) else each for each in documents]
-
-
-def _history(sample: EvaluationSample) -> list[Turn] | None:
-    return _context(sample, "history") or None
 
 
 def _evidence(sample: EvaluationSample) -> list[Document] | None:
@@ -163,7 +159,7 @@ FACTS: dict[str, Fact] = {
     "expected_tools": Fact("metadata.expected_tools", _GOLD, _expected_tools),
     "goal": Fact("metadata.goal", _GOLD, lambda s: _text(s.metadata.get("goal"))),
     "answerable": Fact("metadata.answerable", _GOLD, answerable),
-    "history": Fact("context.history", SkipReason.NOT_APPLICABLE, _history),
+    "history": Fact("context.history", _UNSUITED, lambda s: _context(s, "history") or None),
     "answer": Fact("actual_output", _ANSWER, lambda s: _text(s.actual_output)),
     "answer_value": Fact("actual_output", _ANSWER, lambda s: _present(s.actual_output)),
     "replies": Fact("actual_output", _ANSWER, _replies),

@@ -48,7 +48,8 @@ class _Unit:
     def __init__(self, metric: ResolvedMetric, retrieval_only: bool) -> None:
         self.name, self.threshold = metric.name, metric.threshold
         self.evaluator = evaluator = build(metric.kind, metric.config)
-        self.needs_answer = isinstance(evaluator, Metric) and evaluator.needs_answer
+        # If so, an item without an answer fails.
+        self._needs_answer = isinstance(evaluator, Metric) and "actual_output" in evaluator.inputs
         self._of_conversation = isinstance(evaluator, Metric) and evaluator.of_conversation
         self._retrieval_only = retrieval_only
         self._read = reader(evaluator.view if isinstance(evaluator, Metric) else View)
@@ -89,7 +90,7 @@ class _Unit:
             if self._retrieval_only and reason == SkipReason.MISSING_ANSWER:
                 return _RETRIEVAL_ONLY
         unanswered = is_blank(sample.actual_output) and not getattr(case, "replies", None)
-        if self.needs_answer and not self._retrieval_only and unanswered:
+        if self._needs_answer and not self._retrieval_only and unanswered:
             return _without_answer(item)
         if type(case) is EvaluationResult:
             return case
@@ -132,10 +133,6 @@ class Runner:
         self._units = [_Unit(metric, retrieval_only) for metric in metrics]
         self._capture_content = capture_content
         self.names = [metric.name for metric in metrics]
-
-    @property
-    def answer_readers(self) -> list[str]:
-        return [unit.name for unit in self._units if unit.needs_answer]
 
     def cases(self, item: Item) -> Iterator[tuple[str, Any]]:
         """Yields each judge that would be asked about the item, with all that it would read."""

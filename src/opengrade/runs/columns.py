@@ -6,7 +6,6 @@ from opengrade.datasets.fields import REPLACED, advice
 from opengrade.evaluators.base import Metric
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.evaluators.registry import build
-from opengrade.evaluators.runner import Runner
 from opengrade.gate.warnings import RunWarning
 from opengrade.projects.datasets import DATASETS
 from opengrade.projects.experiments import Experiment, output_batches
@@ -28,7 +27,8 @@ def check_columns(
     warnings = []
     for field, column in unread.items():
         wanted = "expected_output" if field == REPLACED else field
-        if readers := [metric.name for metric in chosen if _reads(metric, wanted)]:
+        read = {each.name: [name.split(".")[-1] for name in _inputs(each)] for each in chosen}
+        if readers := [metric for metric, fields in read.items() if wanted in fields]:
             message = f"{', '.join(readers)} cannot be scored: {advice(field, column)}"
             if field in _REFUSED:
                 raise InputError(message)
@@ -48,7 +48,7 @@ def _check_answers(
             f"the experiment has no outputs, as run {last.id} asked the application. Name a "
             f"target, or score that run's answers with --outputs {last.id}"
         )
-    readers = Runner(chosen).answer_readers
+    readers = [metric.name for metric in chosen if "actual_output" in _inputs(metric)]
     if options.retrieval_only or not readers:
         return
     answered = {"actual_output", "output_error", *["history"] * options.each_turn}
@@ -86,7 +86,6 @@ def _unread(project: Workspace, experiment: Experiment, asks: bool) -> dict[str,
     }
 
 
-def _reads(metric: ResolvedMetric, field: str) -> bool:
+def _inputs(metric: ResolvedMetric) -> list[str]:
     evaluator = build(metric.kind, metric.config)
-    inputs = evaluator.inputs if isinstance(evaluator, Metric) else ()
-    return any(each.rpartition(".")[2] == field for each in inputs)
+    return evaluator.inputs if isinstance(evaluator, Metric) else []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import cast
 
 from pydantic import ValidationError
 
@@ -32,6 +32,7 @@ from opengrade.sdk.connect import connect
 from opengrade.sdk.evaluation import Evaluation
 from opengrade.sdk.selection import File
 
+_Labels = dict[str, ImportedLabel]
 _COLUMNS = ("item_id", "metric", "label", "note", "by", "at", "run_id", "id")
 _SHEET = (*_COLUMNS[:2], "question", "answer", "also_read", "judge", "why", *_COLUMNS[2:])
 _GUARDED = {f"'{sign}" for sign in "-=+@＝＋－＠"}
@@ -39,12 +40,6 @@ _GUARDED = {f"'{sign}" for sign in "-=+@＝＋－＠"}
 
 class FileImported(LabelsImported):
     removed: int = 0
-
-
-class _LabelsFile(NamedTuple):
-    labels: dict[str, ImportedLabel]
-    # Whether it is a run's results to fill in, and so holds only some of a project's labels.
-    is_sheet: bool
 
 
 def label(
@@ -129,7 +124,7 @@ def import_labels(
     return total
 
 
-def _removed_since(project: Project, sheet: dict[str, ImportedLabel], stored: set[str]) -> set[str]:
+def _removed_since(project: Project, sheet: _Labels, stored: set[str]) -> set[str]:
     """Returns the labels that this project exported in the sheet, and no longer has."""
     gone = [each for each in sheet.values() if each.at and each.id not in stored]
     ours = set()
@@ -144,7 +139,7 @@ def _check_imported(path: Path, stored: dict[str, HumanLabel]) -> None:
     if not path.is_file():
         return
     try:
-        typed = _read(path, ReadOptions()).labels
+        typed, _ = _read(path, ReadOptions())
     except InputError as problem:
         raise InputError(
             f"{path} exists and may hold labels, so name another file or delete it. {problem}"
@@ -195,7 +190,7 @@ def _results(run: str | Evaluation, metric: str | None, labels: dict[str, Json])
             }
 
 
-def _read(path: Path, options: ReadOptions, replace: bool = False) -> _LabelsFile:
+def _read(path: Path, options: ReadOptions, replace: bool = False) -> tuple[_Labels, bool]:
     """Reads the whole file before anything is stored. A row with an empty label has none."""
     problems, found = Problems(str(path)), dict[str, ImportedLabel]()
     columns, unlabelled = set[str](), list[int]()
@@ -223,10 +218,11 @@ def _read(path: Path, options: ReadOptions, replace: bool = False) -> _LabelsFil
         raise problems.error()
     if columns and "label" not in columns:
         raise problems.error("it has no column `label`; begin with `opengrade labels export`")
+    # A run's results to fill in, which hold only some of a project's labels.
     is_sheet = "judge" in columns
     if replace and is_sheet:
         raise problems.error("a sheet holds only one run's labels, so import it without --replace")
     if replace and unlabelled:
         problems.add(unlabelled[0], "it has no label; to remove that label, delete the row")
         raise problems.error()
-    return _LabelsFile(found, is_sheet)
+    return found, is_sheet
