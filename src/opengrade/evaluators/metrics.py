@@ -12,8 +12,7 @@ from opengrade.core.errors import InputError, NotFoundError, validating
 from opengrade.core.identity import Id, Name, Record, Request, Share, new_id, now
 from opengrade.core.ports import JudgeDefaults
 from opengrade.datasets import load_document
-from opengrade.evaluators.base import Metric
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Computed, Metric
 from opengrade.evaluators.facts import gold_needed
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.registry import BUILT_IN, CUSTOM_THRESHOLD, build

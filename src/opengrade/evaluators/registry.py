@@ -12,9 +12,8 @@ from pydantic import Field, ValidationError
 from opengrade.core.encoding import Json
 from opengrade.core.errors import InputError, explain
 from opengrade.core.identity import Record
-from opengrade.evaluators.base import Evaluator, Metric
+from opengrade.evaluators.base import Computed, Evaluator, Metric
 from opengrade.evaluators.checks import CHECKS
-from opengrade.evaluators.computed import Computed
 from opengrade.evaluators.judges import JUDGES
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.similarity import Similarity

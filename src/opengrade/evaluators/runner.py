@@ -17,8 +17,7 @@ from opengrade.core.result import (
     fail_min,
     skip,
 )
-from opengrade.evaluators.base import Check, Evaluator, Metric, View, reader
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Check, Computed, Evaluator, Metric, View, reader
 from opengrade.evaluators.facts import gold_needed, is_blank
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.metrics import ResolvedMetric

@@ -5,7 +5,7 @@ from itertools import islice
 
 from opengrade.core.errors import InputError
 from opengrade.core.result import EXCUSED, SkipReason
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Computed
 from opengrade.gate.comparison import (
     MAX_GROUP_KEYS,
     Analysis,

@@ -10,8 +10,7 @@ from opengrade.core.errors import ErrorType, InputError, explain
 from opengrade.core.item import Item
 from opengrade.core.result import ERROR, SKIPPED, Result, SkipReason
 from opengrade.core.workspace import Workspace
-from opengrade.evaluators.base import Metric
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Computed, Metric
 from opengrade.evaluators.facts import fact_of
 from opengrade.evaluators.judges.base import Judge
 from opengrade.evaluators.judges.custom import CustomJudge

@@ -18,7 +18,7 @@ from opengrade.core.identity import new_id, now
 from opengrade.core.ports import Admit, Completion, Llm, LlmRequest, Price
 from opengrade.core.result import ERROR, SKIPPED
 from opengrade.core.workspace import Workspace
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Computed
 from opengrade.evaluators.loop import ItemLoop
 from opengrade.evaluators.metrics import MetricEntry
 from opengrade.live import ingest

@@ -18,7 +18,7 @@ from opengrade.core.item import split_row_id
 from opengrade.core.ports import Execution
 from opengrade.core.usage import Budget, Usage
 from opengrade.core.workspace import Collection, Workspace
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Computed
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.gate.comparison import Cause, Comparison, GroupKeys, Scorecard
 from opengrade.gate.groups import GroupKey, group_name

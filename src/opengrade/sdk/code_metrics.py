@@ -11,7 +11,7 @@ from opengrade.core.errors import InputError
 from opengrade.core.item import EvaluationSample, Item, sample_of
 from opengrade.core.result import EvaluationResult, fail_min, pass_, scored, skip
 from opengrade.core.threads import call
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Computed
 from opengrade.evaluators.facts import FACTS, gold_needed, is_blank
 from opengrade.evaluators.metrics import MetricEntry
 from opengrade.evaluators.user_loop import TimeLimit

@@ -22,7 +22,7 @@ from opengrade.core.encoding import Json, digest
 from opengrade.core.errors import InputError, validating
 from opengrade.core.identity import Record
 from opengrade.core.usage import Budget
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Computed
 from opengrade.hosts.local.wiring import prepare_home
 from opengrade.hosts.settings import load_settings
 from opengrade.project import Project

@@ -12,7 +12,7 @@ from opengrade.core.identity import NAME_CHARS, Id, Name, Record, Request, new_i
 from opengrade.core.ports import SCHEDULED, InboxFile, Job
 from opengrade.core.records import Page
 from opengrade.core.workspace import Collection, Workspace
-from opengrade.evaluators.computed import Computed
+from opengrade.evaluators.base import Computed
 from opengrade.evaluators.metrics import Entries
 from opengrade.gate.policy import STATED_MEANS, Policy, without_default_allowance
 from opengrade.live.datasets import store_traces
