@@ -28,6 +28,7 @@ from opengrade.runs import start as starting
 from opengrade.runs.control import Retry
 from opengrade.runs.finalize import finalize
 from opengrade.runs.plan import plan
+from opengrade.runs.review import list_runs
 from opengrade.runs.run import RUNS, execution_of
 from opengrade.runs.score import score
 from opengrade.runs.shards import BLOCK_ITEMS, Commit, Shards
@@ -166,7 +167,7 @@ def test_an_interrupted_run_ends_even_if_its_files_are_gone(bench):
     score(*bench.at, 0)
     bench.runtime.blobs.delete(f"projects/default/runs/{bench.run.id}")
     bench.alive = False
-    (run,) = runs.list_runs(bench.store).items
+    (run,) = list_runs(bench.store).items
     assert (run.status, run.gate.verdict) == ("ERROR", "inconclusive")
     assert "damaged or gone" in run.error
 
