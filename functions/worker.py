@@ -3,7 +3,7 @@
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from opengrade.core.encoding import Json
-from opengrade.hosts.aws.launcher import run_batch
+from opengrade.hosts.aws.receiver import run_batch
 from opengrade.hosts.aws.telemetry import observed
 from opengrade.hosts.aws.wiring import aws_runtime
 

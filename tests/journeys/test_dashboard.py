@@ -12,7 +12,7 @@ import pytest
 
 import opengrade
 from opengrade.gate.comparison import Move
-from opengrade.gate.policy import Gate
+from opengrade.gate.verdict import Gate
 from opengrade.project import Project
 from opengrade.report.form_words import in_form_words, refusal_words
 from opengrade.report.pages import compile_templates, environment

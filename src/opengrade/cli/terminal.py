@@ -16,7 +16,7 @@ from opengrade.core.errors import ConflictError, ErrorType, ServerError
 from opengrade.core.result import ERROR, FAIL
 from opengrade.core.text import excerpt, printable
 from opengrade.gate.comparison import Change, Comparison
-from opengrade.gate.policy import Verdict
+from opengrade.gate.verdict import Verdict
 from opengrade.project import Project
 from opengrade.report import wording
 from opengrade.report.files import Format, render, write

@@ -26,8 +26,9 @@ from opengrade.gate.levels import (
     unknown,
     unsure,
 )
-from opengrade.gate.policy import Bounds, Finding, Gate, Policy, Rule, Terms, Verdict
+from opengrade.gate.policy import Bounds, Policy, Rule, Terms
 from opengrade.gate.summary import MetricStats
+from opengrade.gate.verdict import Finding, Gate, Verdict
 
 # Findings about single groups, over the whole policy, so that a gate fits in a run's record.
 MAX_GROUP_FINDINGS = 50

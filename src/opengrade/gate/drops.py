@@ -6,8 +6,9 @@ from opengrade.core.result import TOLERANCE
 from opengrade.gate.comparison import Change, Comparison, Difference, Moments, Unknown, told
 from opengrade.gate.levels import share_to_state, unsure
 from opengrade.gate.pairs import ENOUGH_PAIRS, chance_of_fall
-from opengrade.gate.policy import MOST, Bounds, Finding, Gate, Terms, Verdict
+from opengrade.gate.policy import MOST, Bounds, Terms
 from opengrade.gate.summary import MetricStats
+from opengrade.gate.verdict import Finding, Gate, Verdict
 
 # How often equal systems may fail a gate, over all of its `significant` rules together.
 FALSE_ALARMS = 0.05

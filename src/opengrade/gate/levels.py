@@ -5,8 +5,9 @@ from math import floor
 
 from opengrade.core.errors import ErrorType
 from opengrade.core.result import EXCUSED, TOLERANCE, SkipReason
-from opengrade.gate.policy import Bounds, Finding, PassAll, Verdict
+from opengrade.gate.policy import Bounds, PassAll
 from opengrade.gate.summary import MetricStats
+from opengrade.gate.verdict import Finding, Verdict
 
 RETRY = "retry the run"
 _NO_MODEL = "check LLM_MODEL and its key"

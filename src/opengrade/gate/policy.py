@@ -1,7 +1,6 @@
-"""A release policy, and the gate's decision."""
+"""A release policy: the bounds that a run is held to."""
 
-from collections.abc import Mapping, Sequence
-from enum import StrEnum
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -9,7 +8,7 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from opengrade.core.encoding import text_of
 from opengrade.core.errors import InputError, validating
-from opengrade.core.identity import Name, Record, Request, Share
+from opengrade.core.identity import Name, Request, Share
 from opengrade.datasets import load_document
 from opengrade.evaluators.metrics import MAX_METRICS
 from opengrade.gate.trials import MAX_K
@@ -178,44 +177,3 @@ class Terms(Request):
         if self.allow_mismatch and self.allow_mismatch != allowed:
             allowed = True
         return bounds.model_copy(update={"min_scored": least, "allow_mismatch": allowed})
-
-
-class Verdict(StrEnum):
-    PASS = "pass"
-    FAIL = "fail"
-    INCONCLUSIVE = "inconclusive"
-
-    @property
-    def exit_code(self) -> int:
-        return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 2}[self]
-
-
-class Finding(Record):
-    """What one rule found. Its message holds no item text, beyond the name of a group."""
-
-    metric: str | None
-    rule: str
-    verdict: Verdict
-    message: str
-    group_by: str | None = None
-    group: str | None = None
-    remedy: str | None = Field(default=None, description="What settles it, if it is inconclusive.")
-
-
-class Gate(Record):
-    verdict: Verdict
-    reasons: list[str]
-    findings: list[Finding]
-    unchecked: list[str] = Field(default=[], description="What the verdict says nothing about.")
-    labelled: int = Field(default=0, description="Results that people set, against the judge.")
-    baseline_labelled: int = 0
-    cut: str | None = Field(default=None, description="The `limit` and `where` that it holds for.")
-
-    @classmethod
-    def of(cls, findings: list[Finding], unchecked: Sequence[str] = ()) -> Self:
-        """A known failure wins over an inconclusive finding."""
-        order = (Verdict.FAIL, Verdict.INCONCLUSIVE)
-        against = [each for verdict in order for each in findings if each.verdict == verdict]
-        verdict = against[0].verdict if against else Verdict.PASS
-        reasons = [each.message for each in against]
-        return cls(verdict=verdict, reasons=reasons, findings=findings, unchecked=list(unchecked))

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from opengrade.core.result import FAIL
 from opengrade.core.text import visible
-from opengrade.gate.policy import Finding, Verdict
+from opengrade.gate.verdict import Finding, Verdict
 from opengrade.report import wording
 from opengrade.runs.results import ItemDetail, shown_question
 from opengrade.runs.review import RunReport

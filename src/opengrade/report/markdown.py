@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from opengrade.core.result import FAIL
 from opengrade.core.text import clipped, visible
-from opengrade.gate.policy import Verdict
+from opengrade.gate.verdict import Verdict
 from opengrade.report import wording
 from opengrade.runs.results import ItemDetail, shown_question
 from opengrade.runs.review import RunReport

@@ -13,7 +13,8 @@ from typing import Any
 from opengrade.core.encoding import to_json
 from opengrade.gate.columns import ScoreColumns
 from opengrade.gate.groups import GroupKey
-from opengrade.report.pages import Links, environment, render
+from opengrade.report.links import Links
+from opengrade.report.pages import environment, render
 from opengrade.runs.results import ItemDetail, ItemRow, searched_text
 from opengrade.runs.review import RunReport
 

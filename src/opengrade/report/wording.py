@@ -7,8 +7,8 @@ from opengrade.core.text import clipped
 from opengrade.core.usage import Usage
 from opengrade.gate.comparison import Cause, Change, Comparison, Difference, Grouping
 from opengrade.gate.corrected import MIN_LABELS, CorrectedRate
-from opengrade.gate.policy import Finding, Verdict
 from opengrade.gate.summary import MetricStats
+from opengrade.gate.verdict import Finding, Verdict
 from opengrade.llm.models import retirement_notice
 from opengrade.runs.run import Run
 

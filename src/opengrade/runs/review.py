@@ -12,7 +12,8 @@ from opengrade.core.workspace import Workspace
 from opengrade.gate.comparison import Analysis, GroupKeys
 from opengrade.gate.decide import check_names, decide
 from opengrade.gate.drops import regression
-from opengrade.gate.policy import Gate, Terms
+from opengrade.gate.policy import Terms
+from opengrade.gate.verdict import Gate
 from opengrade.gate.warnings import RunWarning
 from opengrade.projects.tasks import Task, submit_task
 from opengrade.runs.analyze import analyze, baseline_of, kept

@@ -22,8 +22,9 @@ from opengrade.evaluators.base import Computed
 from opengrade.evaluators.metrics import ResolvedMetric
 from opengrade.gate.comparison import Cause, Comparison, GroupKeys, Scorecard
 from opengrade.gate.groups import GroupKey, group_name
-from opengrade.gate.policy import STATED_MEANS, Gate, Terms, Verdict, without_default_allowance
+from opengrade.gate.policy import STATED_MEANS, Terms, without_default_allowance
 from opengrade.gate.summary import MetricStats
+from opengrade.gate.verdict import Gate, Verdict
 from opengrade.gate.warnings import IDS_DIFFER, RunWarning
 
 IMPORTED = "file-"

@@ -9,8 +9,8 @@ from opengrade.core.result import ERROR, FAIL
 from opengrade.core.text import excerpt, visible
 from opengrade.core.usage import Usage
 from opengrade.datasets.export import ITEM_COLUMNS
-from opengrade.gate.policy import Gate, Verdict
 from opengrade.gate.summary import MetricStats
+from opengrade.gate.verdict import Gate, Verdict
 from opengrade.project import Project
 from opengrade.report import wording
 from opengrade.report.files import Format, render, write

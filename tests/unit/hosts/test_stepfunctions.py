@@ -6,7 +6,8 @@ from botocore.stub import Stubber
 
 from opengrade.core.errors import StorageError
 from opengrade.core.ports import Execution, Job
-from opengrade.hosts.aws.launcher import StepFunctionsLauncher, jobs_in, message_of
+from opengrade.hosts.aws.launcher import StepFunctionsLauncher, message_of
+from opengrade.hosts.aws.receiver import jobs_in
 
 MACHINE = "arn:aws:states:us-east-1:123456789012:stateMachine:opengrade"
 

@@ -3,16 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
-from urllib.parse import unquote_plus
 
 from botocore.exceptions import ClientError
 
-from opengrade.core.encoding import Json, from_json, to_json
+from opengrade.core.encoding import Json, to_json
 from opengrade.core.ports import Execution, Job
-from opengrade.core.workspace import Runtime
 from opengrade.hosts.aws.clients import calling
-from opengrade.hosts.aws.telemetry import log_failure
-from opengrade.jobs import run_job
 
 if TYPE_CHECKING:
     from mypy_boto3_sqs import SQSClient
@@ -50,20 +46,6 @@ class JobQueues:
 def message_of(job: Job) -> str:
     # The two characters that JSON leaves as they are, and SQS refuses.
     return to_json(job._asdict()).decode().translate({0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"})
-
-
-def jobs_in(message: str) -> list[Job]:
-    """The jobs that a message asks for: one of ours, or one for each file that S3 reports."""
-    body = from_json(message)
-    if body.get("Event") == "s3:TestEvent":  # Sent once, when the stack is created.
-        return []
-    if "Records" not in body:
-        return [Job(**body)]
-    files = (record["s3"]["object"] for record in body["Records"])
-    return [
-        Job("trigger.upload", {"key": unquote_plus(file["key"]), "version": file["versionId"]})
-        for file in files
-    ]
 
 
 @dataclass(frozen=True)
@@ -117,18 +99,3 @@ def _name(execution: Execution) -> str:
 def execution_in(state: Json) -> Execution:
     """Read back what the launcher gave the state machine, which every state passes on."""
     return Execution(**state["execution"])
-
-
-def run_batch(runtime: Runtime, event: Json) -> Json:
-    """Run the jobs of an SQS event, and name the messages that SQS should deliver again."""
-    assert isinstance(runtime.launcher, StepFunctionsLauncher)
-    failed = []
-    for record in event["Records"]:
-        try:
-            for job in jobs_in(record["body"]):
-                run_job(runtime, job)
-        except Exception as error:
-            log_failure(error, message_id=record["messageId"])
-            runtime.launcher.queues.retry_soon(record)
-            failed.append({"itemIdentifier": record["messageId"]})
-    return {"batchItemFailures": failed}

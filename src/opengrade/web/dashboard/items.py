@@ -31,7 +31,7 @@ def items_page(call: Call, run_id: str, page: PageNumber = 1) -> Html:
 
 
 def _listing(call: Call, run: Run, number: int) -> Html:
-    from opengrade.report.pages import Links
+    from opengrade.report.links import Links
 
     wanted, view, problem = _asked(call, _FILTERS), _asked(call, _VIEW), None
     try:
@@ -76,7 +76,7 @@ def found_in(call: Call, run: Run, limit: int = ROWS_SHOWN, **wanted: Any) -> Fo
 def item_page(
     call: Call, run_id: str, position: str, baseline: Reference = None, at: After = None
 ) -> Html:
-    from opengrade.report.pages import Links
+    from opengrade.report.links import Links
 
     run = call.project.get_run(run_id)
     detail, before = call.project.get_item(run.id, position), None

@@ -101,7 +101,7 @@ def _shown(
 
 
 def _review_context(call: Call, review: RunReport, view: dict[str, Any]) -> dict[str, Any]:
-    from opengrade.report.pages import Links
+    from opengrade.report.links import Links
 
     project, run, comparison = call.project, review.run, review.comparison
     flipped = [
