@@ -270,7 +270,7 @@ def test_a_damaged_run_file_is_refused_and_leaves_nothing(
 def test_a_run_without_a_baseline_loads_no_statistics_library(write):
     program = (
         "import sys\nfrom opengrade.cli.app import main\n"
-        "try: main(sys.argv[1:])\nfinally: print({'scipy', 'numpy', 'jinja2'} & set(sys.modules))"
+        "try: main(sys.argv[1:])\nfinally: print({'mpmath', 'jinja2'} & set(sys.modules))"
     )
     file = write("items.jsonl", items([1], topic=["a"]))
     command = [sys.executable, "-c", program, "run", file, "--metric", "exact_match"]
