@@ -31,6 +31,7 @@ from opengrade.runs import (
     control,
     export,
     labelling,
+    listing,
     preview,
     results,
     review,
@@ -95,7 +96,7 @@ class Project(start.RunStarter):
     evaluate = start.evaluate
     estimate = preview.estimate
 
-    list_runs = review.list_runs
+    list_runs = listing.list_runs
     find_run = control.find_run
     get_run = control.get_run
     delete_run = deletion.delete_run

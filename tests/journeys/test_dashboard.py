@@ -16,6 +16,7 @@ from opengrade.gate.verdict import Gate
 from opengrade.project import Project
 from opengrade.report.form_words import in_form_words, refusal_words
 from opengrade.report.pages import compile_templates, environment
+from opengrade.runs import listing
 from opengrade.runs import review as reviews
 from opengrade.runs.run import LABELLED_VERDICTS, RUNS
 from opengrade.sdk.connect import connect
@@ -205,7 +206,7 @@ def test_another_sites_form_is_not_offered_for_sending_again(served):
 def test_lists_follow_labels_within_their_allowance(judge, cli, home, monkeypatch):
     judge.respond = by_the_word
     first, _, _ = (opengrade.evaluate(answers("fine"), metrics=TONE) for _ in range(3))
-    monkeypatch.setattr(reviews, "LISTED_ITEMS", 101)
+    monkeypatch.setattr(listing, "LISTED_ITEMS", 101)
     opengrade.label(first, "q0", "tone", "fail")
 
     def marks(text):

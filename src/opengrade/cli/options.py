@@ -13,8 +13,6 @@ from opengrade.core.errors import InputError, validating
 
 if TYPE_CHECKING:
     from opengrade.datasets import ReadOptions
-if TYPE_CHECKING:
-    from opengrade.datasets import ReadOptions
 
 
 RunReference = Annotated[

@@ -8,14 +8,12 @@ It needs only sums, and draws no random numbers.
 
 import heapq
 from collections.abc import Callable
-from functools import cache, lru_cache
 from math import sqrt
-from threading import Lock
-from typing import Any
 
 from opengrade.core.result import TOLERANCE, SkipReason
 from opengrade.gate.columns import ERRORED, EXCUSED_SKIP, NO_ANSWER, PASSED, SKIP, Value
 from opengrade.gate.comparison import Cases, Change, Difference, Flip, Moments, Move, Unknown
+from opengrade.gate.student import chance_below, quantile
 from opengrade.gate.trials import Average
 
 CONFIDENCE = 0.95
@@ -26,9 +24,6 @@ ENOUGH_PAIRS = 20
 Place = tuple[str, str, str]
 # Sorts by the size of the change, and then the earliest first.
 _Listed = tuple[float, int, Place, float, float]
-
-# An mpmath context changes its precision as it works.
-_lock = Lock()
 
 
 def interval(moments: Moments) -> tuple[float, float]:
@@ -255,34 +250,3 @@ def _flips(listed: list[_Listed]) -> list[Flip]:
         Flip(item_id=item_id, position=here, baseline_position=there, before=before, after=after)
         for _, _, (item_id, here, there), before, after in sorted(listed, reverse=True)
     ]
-
-
-@cache
-def _context() -> Any:
-    from mpmath import mp
-
-    return mp.clone()
-
-
-def chance_below(t: float, freedom: int) -> float:
-    """Student's t distribution, from mpmath's incomplete beta function."""
-    with _lock:
-        beyond = float(_tail(t, freedom))
-    return beyond if t < 0 else 1 - beyond
-
-
-@lru_cache(maxsize=4096)
-def quantile(share: float, freedom: int) -> float:
-    """Returns the value with this share below it. The share is over a half."""
-    with _lock:
-        mp = _context()
-        root = mp.findroot(lambda t: mp.log(_tail(t, freedom) / (1 - share)), (1.5, 2.5), tol=1e-13)
-        return abs(float(root))
-
-
-def _tail(t: Any, freedom: int) -> Any:
-    mp = _context()
-    edge = mp.mpf(freedom) / (freedom + mp.mpf(t) ** 2)
-    if edge ** (freedom / 2) < 1e-30:  # The tail is smaller still, and slow to work out.
-        return mp.zero
-    return mp.betainc(freedom / 2, 0.5, 0, edge, regularized=True) / 2

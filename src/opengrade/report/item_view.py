@@ -19,12 +19,11 @@ MAX_BYTES = 250_000
 _CUTS = ((20_000, 200), (4000, 60), (1000, 20), (200, 5), (40, 1))
 _DEPTH = 10
 _TONES = {"supported": "pass", "covered": "pass", "relevant": "pass", "contradicted": "fail"}
-_ORDER = {FAIL: 0, ERROR: 1, PASS: 2}
-
-_CALL_TONES = {"as expected": "pass", "failed": "inconclusive", "": "quiet"}
 _TONES |= {"invalid_citation": "fail"} | dict.fromkeys(
     ("not_relevant", "uncited", "no_fact"), "quiet"
 )
+_ORDER = {FAIL: 0, ERROR: 1, PASS: 2}
+_CALL_TONES = {"as expected": "pass", "failed": "inconclusive", "": "quiet"}
 
 
 class Claim(NamedTuple):

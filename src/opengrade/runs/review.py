@@ -1,13 +1,9 @@
 """Compares, groups and gates a finished run. Every interface comes through here."""
 
-from contextlib import suppress
-
 from pydantic import Field
 
-from opengrade.core.errors import InputError, NotFoundError, StorageError
+from opengrade.core.errors import InputError, NotFoundError
 from opengrade.core.identity import Name, Record
-from opengrade.core.records import After, Limit, Page
-from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.gate.comparison import Analysis, GroupKeys
 from opengrade.gate.decide import check_names, decide
@@ -26,16 +22,14 @@ from opengrade.runs.baselines import (
     fell_from_blob,
     record_regression,
 )
-from opengrade.runs.control import LATEST, current, finished_run
+from opengrade.runs.control import LATEST, finished_run
 from opengrade.runs.finalize import kept_relabelled, relabelled
 from opengrade.runs.labels import Labels
-from opengrade.runs.run import LABELLED_VERDICTS, RUNS, LabelledVerdict, Run, stored_run
+from opengrade.runs.run import LABELLED_VERDICTS, LabelledVerdict, Run, stored_run
 
 # Both runs together. Up to here, the work fits in a request with time to spare.
 INLINE_ITEMS = 50_000
 INLINE_SHARDS = 250
-# A list decides runs again until it has read this many items, with each run counting for 100 more.
-LISTED_ITEMS = 1200
 _RELABELLED = "labels_changed"
 _NOT_RECORDED = (
     "This token only reads, so `run` and other tokens can still take this run as the baseline. "
@@ -106,41 +100,10 @@ def review_run(project: Workspace, run_id: str, request: ReviewRequest) -> Revie
         )
         or (kept(project, run, baseline, labels.id) and kept_relabelled(project, run, labels))
     ):
-        return Reviewed(review=_report(project, run, baseline, note, request, labels))
+        return Reviewed(review=make_report(project, run, baseline, note, request, labels))
     keys = run.options.group_keys
     given = {"run_id": run.id, "baseline_id": baseline and baseline.id, "keys": keys}
     return Reviewed(task=submit_task(project, "run.analyze", **given))
-
-
-def list_runs(
-    project: Workspace, experiment_id: After = None, after: After = None, limit: Limit = 20
-) -> Page[Run]:
-    """Newest first. With a filter, a page may be short or empty and still have a next one."""
-    found = RUNS.of(project).page(after=after, limit=limit, reverse=True)
-    runs = [current(project, run) for run in found if experiment_id in (None, run.experiment_id)]
-    _follow_labels(project, [run for run in runs if any(each.judge for each in run.evaluators)])
-    return Page(items=runs, next=found[-1].id if len(found) == limit else None)
-
-
-def _follow_labels(project: Workspace, judged: list[Run]) -> None:
-    """Sets `by_labels`. What is decided is kept, so that the next list gets further."""
-    if not judged:
-        return
-    labels, left = Labels(project, judged[0]), LISTED_ITEMS
-    outdated = [run for run in judged if run.metrics and run.labels_id != labels.id]
-    decided = ahead(LABELLED_VERDICTS.of(project).find, [run.id for run in outdated])
-    for run, known in zip(outdated, decided, strict=True):
-        if known and (known.labels_id, known.generation) == (labels.id, run.generation):
-            run.by_labels = known.verdict
-            continue
-        run.by_labels = "undecided"
-        with suppress(NotFoundError, StorageError):  # It may be deleted, or damaged.
-            baseline = baseline_of(project, run) if run.items < left else None
-            work = 100 + run.items + (baseline.items if baseline else 0)
-            if work <= left and (baseline or not run.options.baseline):
-                left, asked = left - work, ReviewRequest(follow_labels=True)
-                again = _report(project, run.model_copy(deep=True), baseline, None, asked, labels)
-                run.by_labels = again.run.gate.verdict if again.run.gate else None
 
 
 def prepare_report(
@@ -187,7 +150,7 @@ def _with_request(
     return run, baseline, note
 
 
-def _report(
+def make_report(
     project: Workspace,
     run: Run,
     baseline: Run | None,

@@ -6,7 +6,8 @@ from scipy.special import stdtr, stdtrit
 
 from opengrade.gate.comparison import Moments
 from opengrade.gate.drops import FALSE_ALARMS
-from opengrade.gate.pairs import chance_below, chance_of_fall, interval, quantile
+from opengrade.gate.pairs import chance_of_fall, interval
+from opengrade.gate.student import chance_below, quantile
 
 TRIALS = 4000
 

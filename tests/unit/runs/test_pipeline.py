@@ -27,8 +27,8 @@ from opengrade.runs import score as scoring
 from opengrade.runs import start as starting
 from opengrade.runs.control import Retry
 from opengrade.runs.finalize import finalize
+from opengrade.runs.listing import list_runs
 from opengrade.runs.plan import plan
-from opengrade.runs.review import list_runs
 from opengrade.runs.run import RUNS, execution_of
 from opengrade.runs.score import score
 from opengrade.runs.shards import BLOCK_ITEMS, Commit, Shards

@@ -1,6 +1,5 @@
 """Runs the jobs that SQS delivers to a function."""
 
-from typing import TYPE_CHECKING
 from urllib.parse import unquote_plus
 
 from opengrade.core.encoding import Json, from_json
@@ -9,9 +8,6 @@ from opengrade.core.workspace import Runtime
 from opengrade.hosts.aws.launcher import StepFunctionsLauncher
 from opengrade.hosts.aws.telemetry import log_failure
 from opengrade.jobs import run_job
-
-if TYPE_CHECKING:
-    pass
 
 
 def jobs_in(message: str) -> list[Job]:

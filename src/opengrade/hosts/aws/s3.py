@@ -22,8 +22,6 @@ from opengrade.core.ports import (
 from opengrade.hosts.aws.clients import AwsError, calling
 
 if TYPE_CHECKING:
-    from mypy_boto3_s3 import S3Client
-if TYPE_CHECKING:
     from botocore.response import StreamingBody
     from mypy_boto3_s3 import S3Client
 
@@ -36,8 +34,6 @@ _TRANSFER = TransferConfig(
     use_threads=False,
     preferred_transfer_client="classic",
 )
-
-
 BUFFER_BYTES = 256 * 1024
 
 

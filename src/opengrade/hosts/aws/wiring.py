@@ -11,10 +11,10 @@ from opengrade.core.errors import StorageError
 from opengrade.core.workspace import Runtime
 from opengrade.hosts.aws.clients import Clients, Secret
 from opengrade.hosts.aws.dynamodb import DynamoTable
+from opengrade.hosts.aws.events import announce
 from opengrade.hosts.aws.launcher import JobQueues, StepFunctionsLauncher
 from opengrade.hosts.aws.s3 import S3Blobs, S3Inbox, S3Uploads
 from opengrade.hosts.aws.scheduler import EventBridgeScheduler
-from opengrade.hosts.aws.telemetry import announce
 from opengrade.hosts.runtime import build_runtime
 from opengrade.hosts.settings import Settings, load_settings
 
