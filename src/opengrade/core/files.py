@@ -1,7 +1,6 @@
 """Writes a file whole or not at all."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ from opengrade.core.errors import InputError
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yields a draft, which takes the path's place unless the block raises."""
-    draft = path.with_name(f".~{secrets.token_hex(8)}")
+    draft = path.with_name(f".~{os.urandom(8).hex()}")
     try:
         with draft.open("w+b", buffering=1 << 18) as stream:
             yield stream

@@ -76,14 +76,13 @@ def _holds(text: str, wanted: str) -> bool:
     """Numbers match whole, so neither 17 nor -7 holds 7. Only an amount's 3.10 is 3.1."""
     if wanted == text or not _DIGIT.search(wanted):
         return wanted in text
-    return any(
-        _NUMBER.sub(_fenced, spelt(wanted)) in _NUMBER.sub(_fenced, spelt(text))
-        for spelt in (str, _by_value)
-    )
+    if _NUMBER.sub(_fenced, wanted) in _NUMBER.sub(_fenced, text):
+        return True
+    return bool(_LAST_ZERO.search(f"{wanted} {text}")) and _by_value(wanted) in _by_value(text)
 
 
 def _by_value(text: str) -> str:
-    return _AMOUNT.sub(lambda amount: _LAST_ZERO.sub("", amount[0]), text)
+    return _NUMBER.sub(_fenced, _AMOUNT.sub(lambda amount: _LAST_ZERO.sub("", amount[0]), text))
 
 
 class ExactMatch(Check[Values]):
