@@ -4,11 +4,13 @@ This reaches into LiteLLM's internals, which is why its version has an upper bou
 """
 
 import asyncio
+import gc
 import inspect
 import logging
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -24,12 +26,25 @@ def load() -> Any:
     os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-    import litellm
+    with _uncollected():
+        import litellm
 
     litellm.suppress_debug_info = True  # It prints to standard output, where `--json` goes.
     if "LITELLM_LOG" not in os.environ:  # So does its log, once a task turns logging up.
         logging.getLogger("LiteLLM").setLevel(logging.ERROR)
     return litellm
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Python would search the import's many lasting objects for cycles, again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 async def loaded() -> Any:
