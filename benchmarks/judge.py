@@ -1,5 +1,6 @@
 """The stub judge, at a provider's pace."""
 
+import random
 import threading
 import time
 from collections import Counter
@@ -22,6 +23,12 @@ def provider() -> StubJudge:
 def variables_for(judge: StubJudge) -> dict[str, str]:
     ours = {"LLM_MODEL": "openai/gpt-4o-mini", "LLM_API_BASE": judge.url, "LLM_API_KEY": "stub"}
     return ours | {"OPENAI_BASE_URL": judge.url, "OPENAI_API_KEY": "stub"}
+
+
+def unevenly(request: Json) -> Reply:
+    """A `StubJudge.respond` whose replies do not come in waves, which flatter every tool's CPU."""
+    time.sleep(random.uniform(0, LATENCY / 2))
+    return agree(request)
 
 
 class TokenLimit:

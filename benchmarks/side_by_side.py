@@ -5,14 +5,14 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import sets
 from benchmarks.bench import Bench, Row
-from benchmarks.judge import CALLS_AT_ONCE, LATENCY, TokenLimit, provider, variables_for
+from benchmarks.judge import CALLS_AT_ONCE, LATENCY, TokenLimit, provider, unevenly, variables_for
 from benchmarks.measure import OPENGRADE, ROOT, measure, quickest
-from tests.support.stub_judge import agree
+from tests.support.stub_judge import Json, Reply, agree
 
 JUDGES = ("groundedness", "answer_relevance", "correctness", "context_precision", "context_recall")
 PEERS = ROOT / "benchmarks" / "peers"
@@ -43,10 +43,20 @@ def small(bench: Bench) -> Iterator[Row]:
 
 
 def large(bench: Bench) -> Iterator[Row]:
-    """A first run on 1,000 generated items. The peers' caches are off, which saves them time."""
+    """A first run on 1,000 generated items. The peers' caches are off, which saves them time.
+
+    With uneven replies only CPU compares, as their delay is outside the stub's 16 places.
+    """
     dataset = sets.write(bench.work / "tickets.jsonl", sets.tickets(bench.size(1000)))
     for tool in bench.tools:
         yield _run(bench, tool, "first run", dataset, bench.fresh(tool), cached=tool == "opengrade")
+    for tool in (each for each in bench.tools if each != "ragas"):  # It is far behind both.
+        work, cached = "first run, uneven replies", tool == "opengrade"
+        yield _run(bench, tool, work, dataset, bench.fresh(tool), cached=cached, respond=unevenly)
+    if "opengrade" in bench.tools:
+        for model in ("azure/gpt-4o", "openrouter/openai/gpt-4o-mini"):
+            work, folder = f"first run, {model}", bench.fresh("opengrade")
+            yield _run(bench, "opengrade", work, dataset, folder, model=model)
 
 
 def start(bench: Bench) -> Iterator[Row]:
@@ -75,6 +85,8 @@ def _run(
     *,
     cached: bool = True,
     limit: TokenLimit | None = None,
+    respond: Callable[[Json], Reply] = agree,
+    model: str | None = None,
 ) -> Row:
     if tool == "opengrade":
         command = [*OPENGRADE, "run", dataset, "--json", *(f"--metric={kind}" for kind in JUDGES)]
@@ -84,8 +96,9 @@ def _run(
         command.append("--no-cache")
     judge = provider()
     judge.stats.clear()
-    judge.respond = limit or agree
-    took = measure(command, folder, variables_for(judge) | NO_TELEMETRY)
+    judge.respond = limit or respond
+    chosen = {"LLM_MODEL": model} if model else {}
+    took = measure(command, folder, variables_for(judge) | NO_TELEMETRY | chosen)
     refused = limit.refused if limit else Counter()
     items, seen = sum(1 for _ in sets.read(dataset)), judge.stats - refused
     if (scores := _scores(tool, took.output)) != len(JUDGES) * items:

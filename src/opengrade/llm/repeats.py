@@ -1,4 +1,4 @@
-"""Has LiteLLM prepare an OpenAI request once for each step, and not once for each call.
+"""Has LiteLLM prepare an OpenAI or Azure request once for each step, and not once for each call.
 
 Mapping a call's settings, and passing them through OpenAI's client, is half of its CPU. The calls
 of a step differ only in their messages, so the first one that succeeds is the pattern for the rest.
@@ -10,10 +10,12 @@ from functools import partial
 from typing import Any
 
 from opengrade.core.encoding import Json, from_json, to_json
+from opengrade.core.ports import provider_of
 from opengrade.llm import library
 from opengrade.llm.library import Received
 
 _OF_ONE_REQUEST = ("content-length", "cookie")
+_KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "azure": "AZURE_API_KEY"}
 
 
 class Repeater:
@@ -34,23 +36,24 @@ class Repeater:
 
 def _is_plain(arguments: Json, request: Any) -> bool:
     """Whether the messages went out unchanged, by LiteLLM's own client, with a key that lasts."""
-    key = arguments.get("api_key") or os.getenv("OPENAI_API_KEY")
+    if request is None or (provider := provider_of(arguments["model"])) not in _KEY_VARIABLES:
+        return False
+    key = arguments.get("api_key") or os.getenv(_KEY_VARIABLES[provider])
+    sent = (request.headers.get(name) for name in ("authorization", "api-key"))
     return bool(
-        arguments["model"].startswith("openai/")
-        and request is not None
-        and request.url.path.endswith("/chat/completions")
-        and request.headers.get("authorization") == f"Bearer {key}"
+        request.url.path.endswith("/chat/completions")
+        and {each.removeprefix("Bearer ") for each in sent if each} == {key}
         and library.load().aclient_session is None
         and from_json(request.content).get("messages") == arguments["messages"]
     )
 
 
 async def _repeat(first: Received, *, messages: list[Json], **settings: Any) -> Any:
-    litellm, request = library.load(), first.request
+    litellm, request, provider = library.load(), first.request, provider_of(first.model)
     body = from_json(request.content) | {"messages": messages}
     try:
         return await litellm.main.base_llm_http_handler.async_completion(
-            custom_llm_provider="openai",
+            custom_llm_provider=provider,
             provider_config=litellm.OpenAIGPTConfig(),
             api_base=str(request.url),
             headers={k: v for k, v in request.headers.items() if k not in _OF_ONE_REQUEST},
@@ -68,4 +71,4 @@ async def _repeat(first: Received, *, messages: list[Json], **settings: Any) -> 
     except Exception as error:
         if getattr(error, "status_code", None) == 200:
             raise  # LiteLLM would name it by the words in the broken reply.
-        raise litellm.exception_type(body["model"], error, "openai") from error
+        raise litellm.exception_type(body["model"], error, provider) from error

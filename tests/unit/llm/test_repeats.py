@@ -11,6 +11,7 @@ from tests.support.judging import KEY, MODEL
 from tests.support.stub_judge import Reply
 
 LUNA = "openai/gpt-6-luna"
+AZURE = "azure/gpt-6-luna"
 FINE = Reply("{}")
 
 
@@ -48,7 +49,7 @@ def ask(bench, *calls, model=MODEL):
     return asyncio.run(every())
 
 
-@pytest.mark.parametrize("model", [MODEL, LUNA, "openai/a-local-model"])
+@pytest.mark.parametrize("model", [MODEL, LUNA, AZURE, "openai/a-local-model"])
 def test_only_the_messages_differ(bench, prepared, monkeypatch, model):
     monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
     monkeypatch.setenv("OPENAI_PROJECT_ID", "project-1")
@@ -75,9 +76,14 @@ def test_each_step_and_each_run_has_its_own_pattern(bench, prepared, monkeypatch
     assert prepared == [True, True, False, False] * 2
 
 
-@pytest.mark.parametrize("why", ["rewritten messages", "another provider", "own client"])
+@pytest.mark.parametrize(
+    "why", ["rewritten messages", "another provider", "own client", "a token that expires"]
+)
 def test_a_call_that_litellm_does_more_to_is_no_pattern(bench, prepared, monkeypatch, why):
-    model = {"another provider": "azure/gpt-4o"}.get(why, MODEL)
+    model = {"another provider": "openrouter/a/model", "a token that expires": AZURE}.get(
+        why, MODEL
+    )
+    monkeypatch.setenv("AZURE_AD_TOKEN", "lasts-an-hour")
     if why == "own client":
         monkeypatch.setattr(library.load(), "aclient_session", httpx.AsyncClient())
     if why == "rewritten messages":
@@ -87,7 +93,7 @@ def test_a_call_that_litellm_does_more_to_is_no_pattern(bench, prepared, monkeyp
             "translate_developer_role_to_system_role",
             lambda _, messages, **__: messages[1:],
         )
-    bench.connect(model)
+    bench.connect(model, api_key=None if model == AZURE else KEY)
     assert [each.text for each in ask(bench, ("a", FINE), ("b", FINE), model=model)] == ["{}"] * 2
     assert prepared == [True, True]
 
@@ -129,6 +135,8 @@ def served(tier=None, **usage):
         Reply("x" * 20_000),
         Reply("This model's maximum context length is 8192 tokens", 400),
         Reply("Rejected by the content policy", 400),
+        Reply("", 400, body={"error": {"code": "content_filter", "message": "It was held back."}}),
+        Reply("", 404, body={"error": {"code": "DeploymentNotFound", "message": "No such thing."}}),
         Reply("Something else", 400),
         Reply(f"Incorrect API key provided: {KEY}", 401),
         Reply("Blocked", 403),
@@ -140,14 +148,15 @@ def served(tier=None, **usage):
         Reply("Overloaded", 503),
     ],
 )
+@pytest.mark.parametrize("model", [LUNA, AZURE])
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
-def test_a_reply_means_and_costs_the_same_either_way(bench, prepared, monkeypatch, reply):
+def test_a_reply_means_and_costs_the_same_either_way(bench, prepared, monkeypatch, reply, model):
     monkeypatch.setattr(reply_size, "MAX_REPLY_BYTES", 10_000)
     monkeypatch.setattr(client, "PATIENCE_SECONDS", 400)
     found = {}
     for first_step in ("object", "string"):
         prepared.clear()
-        bench.connect(LUNA, service_tier="flex", max_retries=0)
-        found[first_step] = ask(bench, ("a", FINE, first_step), ("b", reply), model=LUNA)[1]
+        bench.connect(model, service_tier="flex", max_retries=0)
+        found[first_step] = ask(bench, ("a", FINE, first_step), ("b", reply), model=model)[1]
         assert prepared == [True, first_step == "object"]
     assert found["string"] == found["object"]
