@@ -9,9 +9,9 @@ from benchmarks.__main__ import main
 def test_a_small_benchmark_prints_its_table_and_counts_five_calls_an_item(tmp_path, capsys):
     parts = ["--part", "large", "--part", "scale"]
     main([*parts, "--tool", "opengrade", "--shrink", "10000", "--work", str(tmp_path)])
-    judged, *checked = map(json.loads, (tmp_path / "results.jsonl").read_text().splitlines())
-    assert judged["calls an item"] == 5
-    assert [row["items"] for row in checked] == [2, 10, 100]
+    rows = list(map(json.loads, (tmp_path / "results.jsonl").read_text().splitlines()))
+    assert [row["calls an item"] for row in rows if row["part"] == "large"] == [5] * 4
+    assert [row["items"] for row in rows if row["part"] == "scale"] == [2, 10, 100]
     assert "| first run | opengrade | 5 | 0 |" in capsys.readouterr().out
 
 

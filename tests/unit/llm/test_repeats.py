@@ -83,7 +83,8 @@ def test_a_call_that_litellm_does_more_to_is_no_pattern(bench, prepared, monkeyp
     model = {"another provider": "openrouter/a/model", "a token that expires": AZURE}.get(
         why, MODEL
     )
-    monkeypatch.setenv("AZURE_AD_TOKEN", "lasts-an-hour")
+    if why == "a token that expires":
+        monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", "lasts-an-hour")
     if why == "own client":
         monkeypatch.setattr(library.load(), "aclient_session", httpx.AsyncClient())
     if why == "rewritten messages":
