@@ -208,16 +208,37 @@ def test_the_command_line_runs_a_task(cli, write, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", ["./here_app.py", "apps/inner_app.py", "my-apps/dashed_app.py", "{}/away/far_app.py"]
+    "path",
+    [
+        "./here_app.py",
+        "apps/inner.py",
+        "v-2/json.py",
+        "code/bot.py",
+        "{}/away/my-bot.py",
+        "json.py",
+    ],
 )
 def test_a_task_may_be_named_by_its_file(cli, write, tmp_path, monkeypatch, path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     file = tmp_path / (path := path.format(tmp_path))
     file.parent.mkdir(exist_ok=True)
-    file.write_text("def answer(q):\n    return 'Shop 0 opens at nine.'\n")
+    (file.parent / "opening_hours.py").write_text("SAID = 'Shop 0 opens at nine.'")
+    file.write_text("import opening_hours\ndef answer(q):\n    return opening_hours.SAID\n")
     data = write("d.jsonl", rows(1))
     assert cli("run", data, "--task", f"{path}:answer", "--metric", "exact_match").code == 0
+    del sys.modules["opening_hours"]
+
+
+def test_a_file_is_never_taken_for_another_of_its_name(cli, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "v-2").mkdir()
+    write("twin_app.py", "def answer(q):\n    return 'Shop 0 opens at nine.'\n")
+    write("v-2/twin_app.py", "def answer(q):\n    return 'Never.'\n")
+    run = ("run", write("d.jsonl", rows(1)), "--metric", "exact_match", "--task")
+    codes = [cli(*run, f"{folder}/twin_app.py:answer").code for folder in (".", "v-2", "gone", ".")]
+    assert codes == [0, 1, 2, 0]
 
 
 async def test_evaluators_work_outside_a_run(judge):

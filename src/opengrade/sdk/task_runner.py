@@ -8,9 +8,10 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 from opengrade.applications.asking import Application, Question
 from opengrade.applications.failures import AnswerFailedError, of_exception
@@ -88,22 +89,39 @@ class TaskApplication(Application):
 
 def named_function(reference: str, place: str, folder: Path | None = None) -> TaskFunction:
     """Imports `module:function` or `file.py:function`, from `folder` or the working folder."""
-    folders, name = [folder, Path.cwd()], reference
+    folders = [each for each in (folder, Path.cwd()) if each]
+    sys.path[:0] = {str(each): None for each in folders if str(each) not in sys.path}
     path, is_file, inner = reference.rpartition(".py:")
-    if is_file and not all(map(str.isidentifier, (file := Path(path)).parts)):
-        # No import from those folders reaches it, so its own folder comes first.
-        folders.insert(0, ((folder or Path.cwd()) / file).resolve().parent)
-        name = f"{file.name}:{inner}"
-    elif is_file:
-        name = f"{'.'.join(file.parts)}:{inner}"
-    sys.path[:0] = {str(each): None for each in folders if each and str(each) not in sys.path}
     try:
+        name = f"{_module_of(Path(f'{path}.py'), folders)}:{inner}" if is_file else reference
         function: TaskFunction = resolve_name(name.replace("/", "."))
     except (Exception, SystemExit) as problem:
         raise InputError(f"{place} {reference}: {type(problem).__name__}: {problem}") from None
     if not callable(function):
         raise InputError(f"{place} {reference}: write module:function")
     return function
+
+
+def _module_of(path: Path, folders: list[Path]) -> str:
+    """Returns a name that imports this very file, and no other that is called the same."""
+    file = next((each / path for each in folders if (each / path).is_file()), path).resolve(True)
+    name = ".".join(path.with_suffix("").parts)
+    with suppress(ImportError, ValueError):
+        usual = all(map(str.isidentifier, name.split("."))) and find_spec(name)
+        if usual and usual.origin and Path(usual.origin).resolve() == file:
+            sys.path.append(str(file.parent))
+            return name
+    name = f"file_{digest(str(file))[:12]}"
+    if name not in sys.modules:
+        sys.path.insert(0, str(file.parent))  # As for a script, which may import those beside it.
+        spec = cast(Any, spec_from_file_location(name, file))
+        sys.modules[name] = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return name
 
 
 def _definition(task: Any) -> Any:
