@@ -44,7 +44,8 @@ def _is_plain(arguments: Json, request: Any) -> bool:
         request.url.path.endswith("/chat/completions")
         and {each.removeprefix("Bearer ") for each in sent if each} == {key}
         and library.load().aclient_session is None
-        and from_json(request.content).get("messages") == arguments["messages"]
+        and (body := from_json(request.content)).get("messages") == arguments["messages"]
+        and "tools" not in body  # An old Azure's way to JSON, whose reply LiteLLM rewrites.
     )
 
 

@@ -77,7 +77,7 @@ def test_each_step_and_each_run_has_its_own_pattern(bench, prepared, monkeypatch
 
 
 @pytest.mark.parametrize(
-    "why", ["rewritten messages", "another provider", "own client", "a token that expires"]
+    "why", ["rewritten messages", "another provider", "own client", "a token that expires", "tools"]
 )
 def test_a_call_that_litellm_does_more_to_is_no_pattern(bench, prepared, monkeypatch, why):
     model = {"another provider": "openrouter/a/model", "a token that expires": AZURE}.get(
@@ -85,6 +85,9 @@ def test_a_call_that_litellm_does_more_to_is_no_pattern(bench, prepared, monkeyp
     )
     if why == "a token that expires":
         monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", "lasts-an-hour")
+    if why == "tools":
+        model = "azure/gpt-4o"
+        monkeypatch.setenv("AZURE_API_VERSION", "2024-02-01")
     if why == "own client":
         monkeypatch.setattr(library.load(), "aclient_session", httpx.AsyncClient())
     if why == "rewritten messages":
