@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import threading
 import time
 
 import pytest
@@ -17,6 +18,7 @@ from opengrade.llm.cache import StepCache
 from opengrade.llm.steps import Reply
 from tests.support import stub_judge
 from tests.support.judging import BY_CLAIMS, FIVE, claims, item, outcome, script, shown
+from tests.support.stub_judge import agree
 
 
 def test_five_calls_then_three_for_a_new_answer_then_none(bench):
@@ -114,6 +116,19 @@ def test_a_dry_run_counts_what_the_cache_lacks_and_leaves_no_trace(bench):
 
 
 def test_max_calls_is_exact_finishes_early_items_and_can_continue(bench):
+    first, all_asked = [], threading.Event()
+
+    def respond(request):
+        # Instant replies could spend the budget while a step of the first item waits on another.
+        if "order 0" not in shown(request):
+            all_asked.wait(0.5)
+        else:
+            first.append(request)
+            if len(first) >= 5:
+                all_asked.set()
+        return agree(request)
+
+    bench.server.respond = respond
     bench.connect(max_concurrency=2)
     items = [item(number) for number in range(8)]
     rows = bench.run(items, *FIVE, budget=Budget(max_calls=25), spent=Usage(llm_calls=5))
