@@ -6,7 +6,6 @@ LiteLLM still sends those, reads their replies and names their errors.
 """
 
 import os
-from functools import partial
 from typing import Any
 
 from opengrade.core.encoding import Json, from_json, to_json
@@ -22,15 +21,15 @@ class Repeater:
     """Belongs to one event loop, so a later run sees a changed key or address."""
 
     def __init__(self) -> None:
-        self._patterns: dict[bytes, Received] = {}
+        self._patterns: dict[bytes, _Pattern] = {}
 
     async def send(self, arguments: Json) -> Received:
         settings = to_json({**arguments, "messages": None})
-        if first := self._patterns.get(settings):
-            return await library.send(arguments, partial(_repeat, first), first.record)
+        if pattern := self._patterns.get(settings):
+            return await library.send(arguments, pattern.repeat, pattern.record)
         received = await library.send(arguments)
         if _is_plain(arguments, received.request):
-            self._patterns[settings] = received
+            self._patterns[settings] = _Pattern(received)
         return received
 
 
@@ -49,27 +48,35 @@ def _is_plain(arguments: Json, request: Any) -> bool:
     )
 
 
-async def _repeat(first: Received, *, messages: list[Json], **settings: Any) -> Any:
-    litellm, request, provider = library.load(), first.request, provider_of(first.model)
-    body = from_json(request.content) | {"messages": messages}
-    try:
-        return await litellm.main.base_llm_http_handler.async_completion(
-            custom_llm_provider=provider,
-            provider_config=litellm.OpenAIGPTConfig(),
-            api_base=str(request.url),
-            headers={k: v for k, v in request.headers.items() if k not in _OF_ONE_REQUEST},
-            data=body,
-            signed_json_body=to_json(body),
-            timeout=settings["timeout"],
-            model=body["model"],
-            model_response=litellm.ModelResponse(choices=[]),
-            logging_obj=first.record,
-            messages=messages,
-            optional_params={},
-            litellm_params={},
-            encoding=None,
-        )
-    except Exception as error:
-        if getattr(error, "status_code", None) == 200:
-            raise  # LiteLLM would name it by the words in the broken reply.
-        raise litellm.exception_type(body["model"], error, provider) from error
+class _Pattern:
+    """A request that LiteLLM prepared, read once for all the calls that follow it."""
+
+    def __init__(self, first: Received) -> None:
+        request = first.request
+        self.record, self._provider = first.record, provider_of(first.model)
+        self._url, self._body = str(request.url), from_json(request.content)
+        self._headers = {k: v for k, v in request.headers.items() if k not in _OF_ONE_REQUEST}
+
+    async def repeat(self, *, messages: list[Json], **settings: Any) -> Any:
+        litellm, body = library.load(), self._body | {"messages": messages}
+        try:
+            return await litellm.main.base_llm_http_handler.async_completion(
+                custom_llm_provider=self._provider,
+                provider_config=litellm.OpenAIGPTConfig(),
+                api_base=self._url,
+                headers=dict(self._headers),
+                data=body,
+                signed_json_body=to_json(body),
+                timeout=settings["timeout"],
+                model=body["model"],
+                model_response=litellm.ModelResponse(choices=[]),
+                logging_obj=self.record,
+                messages=messages,
+                optional_params={},
+                litellm_params={},
+                encoding=None,
+            )
+        except Exception as error:
+            if getattr(error, "status_code", None) == 200:
+                raise  # LiteLLM would name it by the words in the broken reply.
+            raise litellm.exception_type(body["model"], error, self._provider) from error
