@@ -130,7 +130,7 @@ def before_its_fall(project: Workspace, chosen: Chosen, terms: Terms) -> Chosen:
     if not why:
         return chosen
     earlier, name = get_run(project, body.decode()), run.options.name or LATEST
-    accept = f"to accept it: opengrade baseline set {name} {run.id}"
+    accept = _how_to_accept(name, run)
     return Chosen(earlier, f"The baseline is run {earlier.id}, as run {run.id} {why}; {accept}")
 
 
@@ -190,13 +190,17 @@ def _by_name(project: Workspace, name: str, candidate_id: str | None, own: bool)
     first, why = passed[0]
     why = f"{first.id} {why}"
     if not first.stop_reason:
-        why += f"; to accept it: opengrade baseline set {name} {first.id}"
+        why += f"; {_how_to_accept(name, first)}"
     if chosen is None:
         raise NotFoundError(f"no run called {name!r} can be a baseline. Run {why}")
     later = "a later run" if len(passed) == 1 else f"{len(passed)} later runs"
     return Chosen(
         chosen, f"The baseline {name} is run {chosen.id}, passing over {later}. Run {why}"
     )
+
+
+def _how_to_accept(name: str, run: Run) -> str:
+    return f"to accept it: opengrade baseline set {name} {run.id}"
 
 
 def set_baseline(project: Workspace, request: NewBaseline) -> AcceptedBaseline:
