@@ -32,11 +32,11 @@ _NUMBER = re.compile(
     rf"""(?P<minus>(?<![\d)%-])(?<!{_LETTER})(?:[-–]|(?<!\d\s)−\s?)|\b(?i:minus|negative)\s|(?<![\d胜勝])[负負])?
     (?:(?P<money>{CURRENCY})\s?(?P<debt>[-−–](?=\.?\d))?)?
     (?P<figure>
-        (?P<date>\d{{1,4}}/\d{{1,2}}/\d{{1,4}}(?!\d))
-      | (?P<fraction>(?:\d{{1,9}}\ )?\d{{1,9}}[/⁄]\d{{1,9}}(?![.,]?\d))
+        (?P<date>\d{{1,4}}+/\d{{1,2}}/\d{{1,4}}(?!\d))
+      | (?P<fraction>(?:\d{{1,9}}+\ )?\d{{1,9}}+[/⁄]\d{{1,9}}(?![.,]?\d))
       | (?P<time>\d\d?:(?!00)\d\d(?::\d\d)?(?!\d))
-      | (?P<han>(?:\d{{1,9}}(?:\.\d{{1,9}})?{_HAN_SCALE}{{1,3}}){{2,6}}\d{{0,9}}
-          | \d{{1,9}}{_HAN_SCALE}{{1,3}}\d{{1,9}})
+      | (?P<han>(?:\d{{1,9}}+(?:\.\d{{1,9}}+)?{_HAN_SCALE}{{1,3}}){{2,6}}\d{{0,9}}
+          | \d{{1,9}}+{_HAN_SCALE}{{1,3}}\d{{1,9}})
       | (?P<digits>(?:\d{{1,3}}(?:[ ']\d{{3}}(?!\d))+ | (?:(?<![\w.])\.)?\d+) (?:[.,]\d+)*)
         (?: [eE](?P<power>[-+]?\d{{1,3}})\b
           | \s?[×x·⋅]\s?10\^(?P<times>[-−+]?\d{{1,3}})(?!\d)
@@ -134,6 +134,11 @@ def numbers_in(
             value = (value.copy_negate() if negative and value else value).normalize(_EXACT)
         in_a_name = found.start() == found.start("figure") and _IN_A_NAME.match(text, found.start())
         yield Number(value, figure, negative, found["money"] or "", bool(in_a_name), *found.span())
+
+
+def number_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yields where each number of a plain text starts and ends, with its sign and scales."""
+    return map(re.Match.span, _matches(text))
 
 
 def _matches(text: str) -> Iterator[re.Match[str]]:

@@ -6,7 +6,14 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 from unicodedata import normalize
 
-from opengrade.evaluators.numbers import CURRENCY, Number, numbers_in, plain_text, without_citations
+from opengrade.evaluators.numbers import (
+    CURRENCY,
+    Number,
+    number_spans,
+    numbers_in,
+    plain_text,
+    without_citations,
+)
 
 _DIGITS = re.compile(r"\d+")
 _PLAIN_DIGITS = re.compile(r"[\d.,' ]+")
@@ -68,7 +75,10 @@ def holds(text: str, wanted: str, *, case_sensitive: bool) -> bool | None:
     text, wanted = text.strip(), wanted.strip()
     if wanted == text or not _DIGITS.search(normalize("NFKC", wanted)):
         return within(text, wanted)
-    text, (wanted, fenced, digits) = plain_text(text), _phrase(wanted)
+    text = plain_text(text)
+    if _holds_as_written(text, wanted):
+        return True
+    wanted, fenced, digits = _phrase(wanted)
     if digits and not digits(text):
         return False
     if not any(each.isalpha() or each in "[【" for each in wanted):
@@ -85,6 +95,20 @@ def holds(text: str, wanted: str, *, case_sensitive: bool) -> bool | None:
     if not _JOINED_DIGITS.search(text):
         return False
     return None if within(_fenced(text, in_parts=True), _fenced(wanted, in_parts=True)) else False
+
+
+def _holds_as_written(text: str, wanted: str) -> bool:
+    """The usual case, which needs no respelling: no number runs over either end of the phrase."""
+    start = text.find(wanted)
+    if start < 0 or not wanted[0].isalpha():  # A bare number may be a citation, or have a sign.
+        return False
+    end = start + len(wanted)
+    for first, last in number_spans(text):
+        if first >= end:
+            break
+        if first < start < last or first < end < last:
+            return False
+    return True
 
 
 def _holds_in_turn(
