@@ -12,7 +12,7 @@ from tests.support.api import Project
 from tests.support.stub_judge import StubJudge, agree
 from tests.support.waiting import eventually
 
-# Each process deploys a stack of its own, as moto slows down with every row that its table holds.
+# Each process deploys a stack of its own.
 on_moto = pytest.mark.moto
 
 JUDGE_KEY = "sk-kept-in-secrets-manager"

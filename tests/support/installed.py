@@ -1,12 +1,15 @@
-"""Run by .ci/check-install: the files that are not Python came with the package."""
+"""Run by .ci/check-install: the files that are not Python came too, and the whole is not too big."""
 
+import sysconfig
 from importlib.resources import files
+from pathlib import Path
 
 from opengrade.evaluators.judges import JUDGES
 from opengrade.evaluators.registry import BUILT_IN, build
 from opengrade.shipped import ROOT
 from opengrade.web.openapi import document
 
+MAX_MB = 330  # Of all that a plain install brings, without bytecode.
 REQUIRED = {
     "similarity": {"model": "openai/text-embedding-3-small"},
     "regex": {"pattern": "a"},
@@ -24,3 +27,7 @@ assert (files("opengrade") / "py.typed").is_file()
 built = {kind: build(kind, REQUIRED.get(kind, {})) for kind in BUILT_IN}
 assert all(built[judge.kind].prompts.version for judge in JUDGES)
 assert document()["paths"]
+
+installed = Path(sysconfig.get_path("purelib")).rglob("*")
+sizes = [each.stat().st_size for each in installed if each.is_file() and each.suffix != ".pyc"]
+assert sum(sizes) < MAX_MB * 1e6, f"the install takes {sum(sizes) / 1e6:.0f} MB"

@@ -1,14 +1,17 @@
-"""moto as a server on loopback, mended where it would lose writes."""
+"""moto as a server on loopback, mended where it would lose writes or slow down."""
 
+import copy
 import logging
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
 from moto.core.config import default_user_config
+from moto.dynamodb.models.table import Table
 from moto.dynamodb.responses import DynamoHandler
 from moto.moto_api._internal.models import moto_api_backend
 from moto.moto_server.threaded_moto_server import ThreadedMotoServer
@@ -28,6 +31,7 @@ def emulator() -> Iterator[str]:
         # Left alone, moto lets two conditional writes, or two starts of one name, both win.
         for service in (DynamoHandler, StepFunctionResponse, S3Response):
             enter(patch.object(service, "call_action", _one_at_a_time(service.call_action)))
+        enter(patch.object(Table, "query", _within_its_partition(Table.query)))
         for name in ("werkzeug", "moto"):  # A line for each request, and for each ignored field.
             logger = logging.getLogger(name)
             cleanup.callback(logger.setLevel, logger.level)
@@ -77,3 +81,14 @@ def _one_at_a_time(method: Callable[..., Any]) -> Callable[..., Any]:
             return method(*arguments, **options)
 
     return locked
+
+
+def _within_its_partition(query: Callable[..., Any]) -> Callable[..., Any]:
+    """moto sorts the whole table for each query. The stack's table has no index that needs it."""
+
+    def narrowed(table: Table, hash_key: Any, *arguments: Any, **options: Any) -> Any:
+        partition = copy.copy(table)
+        partition.items = defaultdict(dict, {hash_key: table.items.get(hash_key, {})})
+        return query(partition, hash_key, *arguments, **options)
+
+    return narrowed
