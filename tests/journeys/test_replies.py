@@ -16,6 +16,11 @@ from tests.support.streams import ANSWER, ARGUMENTS, SSE, STREAMS, chat, event, 
 PII = {"kind": "pii", "config": {"method": "detector"}}
 POLITE = {"kind": "regex", "config": {"pattern": "idiot", "must_match": False}}
 PLAIN = {"Content-Type": "text/plain"}
+TRACEBACK = """Traceback (most recent call last):
+  File "app.py", line 3, in answer
+    return index[question]
+KeyError: 'refunds'
+"""
 
 
 @pytest.fixture
@@ -71,7 +76,71 @@ def test_a_reported_failure_fails_every_metric(app):
     replies += [{"code": 500, "msg": "Broken.", "data": None}, {"exception": "KeyError"}]
     replies += [{"__type": "ThrottlingException", "message": "Slow down."}]
     replies += [sent('{"title": "Bad"}', headers={"Content-Type": "application/problem+json"})]
-    assert set(labels(asked(app, replies, [PII]))) == {"FAIL"}
+    replies += [{"status": "failed"}, {"status": "FAILURE", "reason": "Timeout.", "data": None}]
+    chained = "\nDuring handling of the above exception, another exception occurred:\n\n"
+    replies += [sent(TRACEBACK, headers=PLAIN), {"answer": TRACEBACK + chained + TRACEBACK}]
+    replies += [{"candidates": [{"finishReason": "MAX_TOKENS", "content": {"role": "model"}}]}]
+    replies += [{"candidates": [{"finishReason": "OTHER", "content": {"parts": [{"text": "A"}]}}]}]
+    replies += [{"promptFeedback": {"blockReason": "SAFETY"}}]
+    assert labels(asked(app, replies, [PII])) == ["FAIL"] * len(replies)
+
+
+def test_an_answer_that_only_looks_like_a_failure_is_scored(app):
+    status = {"status": "failed"}
+    said = json.dumps(status)
+    replies = [status, {"output": status}, {"choices": [{"message": {"content": said}}]}]
+    gold = {"reference": status}
+    assert (
+        labels(asked(app, [*replies, lines(json.dumps({"token": said}))], gold=gold))
+        == ["PASS"] * 4
+    )
+    rows = [{"input": str(n), "answer": each, **gold} for n, each in enumerate(replies)]
+    assert labels(opengrade.evaluate(rows, metrics=["exact_match"])) == ["PASS"] * 3
+    rows = [{"input": str(n), **gold} for n in range(3)]
+    from_task = opengrade.evaluate(rows, lambda n: replies[int(n)], ["exact_match"])
+    assert labels(from_task) == ["PASS"] * 3
+
+    quoting = [f"You got:\n{TRACEBACK}", f"```\n{TRACEBACK}```", f"{TRACEBACK}\nAdd that key."]
+    replies = [sent(each, headers=PLAIN) for each in quoting]
+    assert labels(asked(app, [*replies, status | {"test": "login"}], [PII])) == ["PASS"] * 4
+    whole = asked(
+        app, [status, sent(TRACEBACK, headers=PLAIN)], [PII], response={"actual_output": "."}
+    )
+    assert labels(whole) == ["PASS"] * 2
+
+
+def test_an_answer_that_met_the_token_limit_is_scored_and_marked(app):
+    def completion(reason):
+        return {"choices": [{"message": {"content": ANSWER}, "finish_reason": reason}]}
+
+    piece = {"choices": [{"delta": {"content": ANSWER}, "finish_reason": "length"}]}
+    replies = [completion("stop"), completion("length"), sent(event(piece))]
+    replies += [{"role": "assistant", "content": ANSWER, "stop_reason": "max_tokens"}]
+    anthropic = STREAMS["Anthropic"].frames
+    limit = typed("message_delta", delta={"stop_reason": "max_tokens"})
+    replies += [sent(*anthropic[:-1], limit, anthropic[-1])]
+    rows = [{"input": str(n), "reference": ANSWER} for n in range(3)]
+    returned = [completion("stop"), completion("length"), iter([piece])]
+    from_task = opengrade.evaluate(rows, lambda n: returned[int(n)], ["exact_match"])
+    for result in (asked(app, replies), from_task):
+        rows = [result.item(each["item_id"])[0].item for each in result.results()]
+        assert result.passed
+        marked = [each["context"].get("hit_token_limit") for each in rows]
+        assert marked == [None] + [True] * (len(rows) - 1)
+
+
+@pytest.mark.parametrize(
+    "people",
+    [
+        [{"name": "Ann", "role": "developer"}, {"name": "Bo", "role": "agent"}],
+        [{"name": "Ann", "role": "admin"}, {"name": "Bo", "role": "user"}],
+        [{"text": "Ann", "role": "buyer"}, {"text": "Bo", "role": "agent"}],
+    ],
+)
+def test_a_list_of_people_with_roles_is_no_chat(people):
+    rows = [{"input": people, "reference": people}]
+    assert opengrade.evaluate(rows, lambda given: given, ["json_match"]).passed
+    assert opengrade.evaluate([rows[0] | {"answer": people}], metrics=["json_match"]).passed
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from opengrade.applications.usage import cost_of
 from opengrade.core.encoding import Json, digest, text_of
 from opengrade.core.errors import ErrorType
 from opengrade.core.ports import ChatError, ChatLlm, LlmError
+from opengrade.datasets.objects import HIT_TOKEN_LIMIT
 from opengrade.llm.estimate import BYTES_PER_TOKEN
 
 
@@ -41,6 +42,8 @@ class ModelApplication(Application):
             context["total_tokens"] = tokens
         if completion.cost_usd is not None:
             context["cost_usd"] = completion.cost_usd
+        if completion.fault and completion.fault.error_type == ErrorType.OUTPUT_TRUNCATED:
+            context[HIT_TOKEN_LIMIT] = True
         return {"actual_output": completion.text, "context": context}
 
     async def aclose(self) -> None:

@@ -14,13 +14,14 @@ from opengrade.core.encoding import Json, from_json
 from opengrade.core.errors import InputError
 from opengrade.datasets import read_output_records
 from opengrade.datasets.fields import fold
-from opengrade.datasets.objects import content_of
+from opengrade.datasets.objects import content_of, limit_mark
 from opengrade.datasets.paths import ABSENT, follow, steps_of
 from opengrade.datasets.returned import (
     ReportedError,
     Returned,
     UnclearAnswerError,
     error_in,
+    expected,
     keys_of,
     split_returned,
     whole_mark,
@@ -74,37 +75,37 @@ class ReplyReader:
         if _is_binary(content_type, text):
             raise UnfitError("it is binary; call an address that answers in text or JSON")
         if (events := events_in(text, content_type, headers)) is not None:
-            return self._of_events(events)
+            return self._of_events(events, answer_keys)
         value = _parsed(text, content_type)
         if self._answer_path is None and (form := _unknown_form(content_type, value)):
             raise UnfitError(f"it is {form}; {_SCORE_WHOLE}")
         if (events := _events_in_json(value)) is not None:
-            return self._of_events(events)
+            return self._of_events(events, answer_keys)
         found = {field: follow(value, steps) for field, steps in self._paths.items()}
         try:
-            answer, context = self._of_value(value)
+            answer, context = self._of_value(value, answer_keys)
         except UnclearAnswerError:
             if self._answer_path or not answer_keys or keys_of(value) != answer_keys:
                 raise
             answer, context = _settled(value, {})
-        return self._record(Returned(answer, usage_in(value) | context), found)
+        return self._record(Returned(answer, usage_in(value) | limit_mark(value) | context), found)
 
-    def _of_value(self, value: Any) -> Returned:
+    def _of_value(self, value: Any, answer_keys: frozenset[str]) -> Returned:
         path = self._answer_path
         # A target whose answer is the whole reply, or its errors, expects them.
         expects_errors = path is not None and (not path or fold(path[0]).startswith("error"))
         if isinstance(value, dict) and not expects_errors and (error := error_in(value)):
             raise ReportedError(error)
         if path is None:
-            returned = split_returned(value)
-            if returned.answer is value and _holds_no_result(value):
+            returned = split_returned(value, answer_keys)
+            if returned.answer is value and not returned.context and _holds_no_result(value):
                 raise UnfitError(f"it holds no answer; {_SCORE_WHOLE}")
             return returned
         if (answer := follow(value, path)) is ABSENT:
             raise UnfitError(f"there is nothing at {self._mapping[ANSWER]}, the path in `response`")
         return _settled(answer, {})
 
-    def _of_events(self, events: list[Event]) -> Json:
+    def _of_events(self, events: list[Event], answer_keys: frozenset[str]) -> Json:
         """Of any mapped field but the answer, the last value counts."""
         answer, context = read_stream(events, self._answer_path, self._joining)
         found = dict.fromkeys(self._paths, ABSENT)
@@ -114,7 +115,7 @@ class ReplyReader:
                 if (value := value_at(event, steps)) not in (ABSENT, None):
                     found[field] = value
         if self._answer_path is None:
-            return self._record(Returned(answer, context), found)
+            return self._record(expected(Returned(answer, context), answer_keys), found)
         return self._record(_settled(answer, context), found)
 
     def _record(self, returned: Returned, mapped: Json) -> Json:

@@ -34,6 +34,8 @@ _UNSPOKEN_KEYS = (*_CALL_KEYS, *_RESULT_KEYS, "reasoningContent", "cachePoint")
 _CALL_IDS = ("tool_call_id", "tool_use_id", "toolUseId", "call_id", "id")
 _OUTPUTS = ("tool_result", "response", "result", "output", "content", "text", "value")
 _MESSAGE_KEYS = {"content", "text", "value", "role", "tool_calls", "call_id", "summary"}
+_SAYING_KEYS = {"content", "parts", "refusal", "tool_calls", "tools_called", "toolsCalled"}
+_SAYING_KEYS |= set(_CALL_KEYS)
 # Reasoning that a model writes ahead of its answer. Some templates hold the opening tag themselves.
 _THINKING = re.compile(
     r"(?:\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z))+\s*|(?:(?!<think>).)*?[\n.!?。]</think>\s*",
@@ -75,12 +77,23 @@ def without_reasoning(text: str) -> str:
     return text[found.end() :] if found else text
 
 
-def is_chat(value: Any) -> bool:
-    return (
-        isinstance(value, list)
-        and all(map(role_of, value))
-        and any(role_of(message) == "user" for message in value)
-    )
+def is_chat(value: Any, speakers: tuple[str, ...] = ("user",)) -> bool:
+    """Whether it is a list of messages, of which one is from one of the `speakers`.
+
+    People and other records have a `role` too, but no words beside it.
+    """
+    if not (isinstance(value, list) and all(map(role_of, value))):
+        return False
+    spoken = [each for each in value if role_of(each) in speakers]
+    if any(each.keys() & _SAYING_KEYS for each in spoken):
+        return True
+    return bool(spoken) and all(_is_message(each) for each in value if "role" in each)
+
+
+def _is_message(record: Json) -> bool:
+    """`text` and `value` name much else, so they count only beside a role that a chat has."""
+    has_words = bool(record.keys() & {*_SAYING_KEYS, "text", "value"})
+    return has_words and role_of(record) in ("user", "assistant", "system", "tool")
 
 
 def role_of(message: Any) -> str | None:

@@ -18,6 +18,7 @@ from opengrade.datasets.options import ReadOptions
 from opengrade.datasets.paths import ABSENT, follow, key_in, steps_of, without
 from opengrade.datasets.problems import MAX_COLUMNS, CellError, Problems, listed, shown
 from opengrade.datasets.returned import (
+    MAY_BE_MORE,
     WHOLE,
     ReportedError,
     UnclearAnswerError,
@@ -180,7 +181,7 @@ class Mapper:
     def _read_answer(self, item: Json, context: Json, faults: list[_Fault]) -> None:
         """Leaves only the answer in `actual_output`, and moves the rest to the context."""
         said = item.get("actual_output", "")
-        if type(said) is not str or said.startswith(("{", "[")):
+        if type(said) is not str or said.startswith(MAY_BE_MORE):
             if self._names_the_answer:
                 item["actual_output"] = content_of(said)
                 context |= whole_mark(item["actual_output"])
@@ -285,11 +286,12 @@ def _keep_answer(item: Json, context: Json) -> None:
     said = item["actual_output"]
     if str(context.get(WHOLE)).lower() == "true":
         return
-    if (keys := keys_of(item.get("expected_output"))) and keys_of(said) == keys:
+    keys = keys_of(item.get("expected_output"))
+    if keys and keys_of(said) == keys:
         context |= whole_mark(said)
         return
     try:
-        found = split_returned(said)
+        found = split_returned(said, keys)
     except ReportedError as problem:
         del item["actual_output"]
         item["output_error"] = masked(str(problem))

@@ -7,7 +7,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from opengrade.core.encoding import Json, plain
+from opengrade.core.tool_calls import first_of
 from opengrade.datasets import chats
+
+# The key of an item's context which says that a model's token limit cut the answer short.
+HIT_TOKEN_LIMIT = "hit_token_limit"
+_ENDINGS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 
 
 def fields_of(value: Any) -> Mapping[Any, Any]:
@@ -71,6 +76,26 @@ def messages_in(reply: Any) -> list[Json]:
     return [each for each in messages if chats.role_of(each)]
 
 
+def limit_mark(reply: Any) -> Json:
+    """The context for a model's reply, or an event of its stream, that ends at the token limit."""
+    match reply:
+        case {"incomplete_details": ending} | {"response": {"incomplete_details": ending}}:
+            reason = fields_of(ending).get("reason")
+        case (
+            {"choices": [dict() as ending, *_]}
+            | {"candidates": [dict() as ending, *_]}
+            | {"delta": dict() as ending}
+            | {"event": {"messageStop": dict() as ending}}
+            | {"response_metadata": dict() as ending}
+            | (dict() as ending)
+        ):
+            reason = first_of(ending, _ENDINGS)
+        case _:
+            return {}
+    is_cut = str(reason).lower() in ("length", "model_length", "max_tokens", "max_output_tokens")
+    return {HIT_TOKEN_LIMIT: True} if is_cut else {}
+
+
 def _content_of_json(given: Json) -> Any:
     match given:
         case {"choices": [{"message": dict() as message}, *_]}:
@@ -79,6 +104,8 @@ def _content_of_json(given: Json) -> Any:
             return chats.content_text(parts)
         case {"candidates": [{"content": {"parts": list() as parts}}, *_]}:
             return chats.content_text([each for each in parts if "text" in each])
+        case {"candidates": [{"finishReason": _}, *_]} | {"promptFeedback": {"blockReason": _}}:
+            return ""  # It ended before its first word.
         case {"output": {"message": {"role": "assistant"} as message}}:
             return chats.words_of(message)
         case {"content": content} if chats.role_of(given) in ("assistant", "aimessagechunk"):

@@ -5,6 +5,7 @@ by how its text looks. An envelope is an object with documents, calls or usage b
 none of which may pass for what the application said.
 """
 
+import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
@@ -13,11 +14,11 @@ from typing import Any, NamedTuple
 from opengrade.core.conversation import RETURNED, calls_in
 from opengrade.core.encoding import Json, from_json, plain, text_of
 from opengrade.core.item import Turn
-from opengrade.core.tool_calls import FAILED, holds_error, status_of
+from opengrade.core.tool_calls import FAILED, first_of, holds_error, status_of
 from opengrade.datasets import chats
 from opengrade.datasets.conversations import read_turns
 from opengrade.datasets.fields import field_named, fold
-from opengrade.datasets.objects import content_of, fields_of, is_foreign, messages_in
+from opengrade.datasets.objects import content_of, fields_of, is_foreign, limit_mark, messages_in
 from opengrade.datasets.problems import CellError, listed
 
 # Keys of an item's context. The first says that its answer is meant whole.
@@ -35,7 +36,13 @@ _ERRORS = ("error", "errors", "errormessage", "exception")
 _ABOUT_AN_ERROR = {*_ERRORS, "errortype", "errorcode", "stacktrace", "message", "detail", "details"}
 _ABOUT_AN_ERROR |= {"type", "status", "code", "statuscode", "success", "ok", "extensions"}
 _ABOUT_AN_ERROR |= {"requestid", "traceid", "timestamp", "path", "body", "headers"}
-_ABOUT_AN_ERROR |= {"msg", "title", "instance", "errordescription"}
+_ABOUT_AN_ERROR |= {"msg", "title", "instance", "errordescription", "reason"}
+# Gemini's other reasons tell of a limit or a filter, and leave the text as the user would see it.
+_GEMINI_FAILURES = ("OTHER", "MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
+_TRACEBACK = "Traceback (most recent call last):"
+# How a text begins that may be more than an answer, or a failure in place of one.
+MAY_BE_MORE = ("{", "[", _TRACEBACK)
+_BETWEEN_TRACEBACKS = ("During handling of the above exception", "The above exception was the")
 
 HOW_TO_RETURN = (
     'Return the text alone, or {"answer": ..., "documents": [...]}; in Python,'
@@ -76,16 +83,41 @@ class _Part(Enum):
 _Parts = dict[Any, _Part]
 
 
-def split_returned(value: Any) -> Returned:
-    """A value with no sign of being more than an answer is the answer. No stream is read."""
+def split_returned(value: Any, answer_keys: frozenset[str] = frozenset()) -> Returned:
+    """A value with no sign of being more than an answer is the answer. No stream is read.
+
+    An object with just the `answer_keys`, which are its reference's, is never refused or taken
+    for a failure, wherever in the value it lies.
+    """
+    try:
+        found = _split(value, answer_keys)
+    except UnclearAnswerError:
+        if not answer_keys or keys_of(value) != answer_keys:
+            raise
+        return Returned(value, {WHOLE: True})
+    return found if found.answer is value else expected(found, answer_keys)
+
+
+def expected(found: Returned, answer_keys: frozenset[str]) -> Returned:
+    """Marks as whole an answer that only its reference's keys keep from being refused later."""
+    if answer_keys and keys_of(found.answer) == answer_keys:
+        try:
+            _split(found.answer, frozenset())
+        except UnclearAnswerError:
+            return Returned(found.answer, found.context | {WHOLE: True})
+    return found
+
+
+def _split(value: Any, answer_keys: frozenset[str]) -> Returned:
     if isinstance(value, str):
-        return _of_text(value) or Returned(value, {})
+        return _of_text(value, answer_keys) or Returned(value, {})
     if (said := content_of(value)) is not value:
-        _check_model_reply(value)
-        calls = calls_in(_turns(messages_in(value)))
-        return Returned(said, {"tool_calls": calls} if calls else {})
+        reply = plain(value)
+        _check_model_reply(reply)
+        calls = calls_in(_turns(messages_in(reply)))
+        return Returned(said, limit_mark(reply) | ({"tool_calls": calls} if calls else {}))
     given = fields_of(value)
-    if given and (found := _of_mapping(given, is_json=not is_foreign(value))):
+    if given and (found := _of_mapping(given, answer_keys, is_json=not is_foreign(value))):
         return found
     if is_foreign(value) and not any("__str__" in vars(each) for each in type(value).__mro__[:-1]):
         raise _unclear(f"an object of the class {type(value).__name__}")
@@ -153,8 +185,9 @@ def _unclear_keys(given: Mapping[Any, Any]) -> UnclearAnswerError:
     return _unclear(f"a value with the keys {listed(map(str, given))}")
 
 
-def _of_text(text: str) -> Returned | None:
+def _of_text(text: str, answer_keys: frozenset[str]) -> Returned | None:
     """A reply's body that was never parsed. Other JSON is what the application said."""
+    _check_traceback(text)
     value = json_in(text)
     if not isinstance(value, dict):
         return None
@@ -163,7 +196,7 @@ def _of_text(text: str) -> Returned | None:
     if content_of(value) is value and not (_is_envelope(value) or is_wrapped):
         return None
     try:
-        found = split_returned(value)
+        found = split_returned(value, answer_keys)
     except ReportedError:
         raise
     except (UnclearAnswerError, RecursionError):
@@ -171,15 +204,17 @@ def _of_text(text: str) -> Returned | None:
     return found if isinstance(found.answer, str) else None
 
 
-def _of_mapping(given: Mapping[Any, Any], *, is_json: bool) -> Returned | None:
+def _of_mapping(
+    given: Mapping[Any, Any], answer_keys: frozenset[str], *, is_json: bool
+) -> Returned | None:
     _check_error(given)
     parts, chat = _parts(given), _of_chat(given.get("messages"))
     context = _context(given, parts)
-    answers = _answers(given, parts)
+    answers = _answers(given, parts, answer_keys)
     if chat and not any(_is_text(each.answer) for each in answers):
         return Returned(chat.answer, chat.context | context)
     if not answers:
-        return _without_answer(given, parts, context)
+        return _without_answer(given, parts, context, answer_keys)
 
     first = answers[0]
     is_envelope = bool(chat) or _is_envelope(given) or _Part.FIGURE in parts.values()
@@ -197,7 +232,9 @@ def _of_mapping(given: Mapping[Any, Any], *, is_json: bool) -> Returned | None:
     return Returned(first.answer, context)
 
 
-def _answers(given: Mapping[Any, Any], parts: _Parts) -> list[Returned]:
+def _answers(
+    given: Mapping[Any, Any], parts: _Parts, answer_keys: frozenset[str]
+) -> list[Returned]:
     """What the answer keys hold. Texts win over other values, as in `"result": true`."""
     keys = [key for key in given if parts[key] is _Part.ANSWER]
     if "actual_output" in given:
@@ -208,12 +245,14 @@ def _answers(given: Mapping[Any, Any], parts: _Parts) -> list[Returned]:
         has_message = any(content_of(given[key]) is not given[key] for key in keys)
         if not (alone or has_message or _is_envelope(given) or _Part.FIGURE in parts.values()):
             return []
-    found = [split_returned(given[key]) for key in keys]
+    found = [split_returned(given[key], answer_keys) for key in keys]
     filled = [each for each in found if each.answer is not None]
     return [each for each in filled if _is_text(each.answer)] or filled or found
 
 
-def _without_answer(given: Mapping[Any, Any], parts: _Parts, context: Json) -> Returned | None:
+def _without_answer(
+    given: Mapping[Any, Any], parts: _Parts, context: Json, answer_keys: frozenset[str]
+) -> Returned | None:
     if any(parts[key] is _Part.DOCUMENTS and not isinstance(given[key], str) for key in given):
         if set(parts.values()) <= {_Part.DOCUMENTS, _Part.QUESTION, _Part.FIGURE}:
             return Returned(None, context)  # It only retrieved.
@@ -222,7 +261,7 @@ def _without_answer(given: Mapping[Any, Any], parts: _Parts, context: Json) -> R
     wrapped = [each for each in given.values() if isinstance(each, Mapping) and _is_envelope(each)]
     if not wrapped:
         return None
-    inner = split_returned(wrapped[0])
+    inner = split_returned(wrapped[0], answer_keys)
     if len(wrapped) > 1 or inner.answer is None:
         raise _unclear_keys(given)
     return None if inner.answer is wrapped[0] else inner
@@ -282,16 +321,45 @@ def _check_error(given: Mapping[Any, Any]) -> None:
     # FastAPI's errors have `detail` alone, and those of AWS have `__type`.
     if ("detail" in filled and filled <= {"detail", "code", "requestid"}) or "__type" in given:
         raise ReportedError(given)
+    if any(fold(str(key)) == "status" and _says_failed(given[key]) for key in given):
+        raise ReportedError(given)
     # A lone `"success": false` may be a classifier's answer.
     outcome = {"status_code": given.get("code"), **given}
     if filled & {"message", "msg", "detail", "body"} and status_of(outcome) == FAILED:
         raise ReportedError(given)
 
 
-def _check_model_reply(reply: Any) -> None:
-    match given := plain(reply):
+def _says_failed(status: Any) -> bool:
+    return isinstance(status, str) and fold(status) in ("failed", "failure", "fail")
+
+
+def _check_traceback(text: str) -> None:
+    """A text that quotes a traceback has words before it, or a paragraph after it."""
+    if not text.lstrip().startswith(_TRACEBACK):
+        return
+    paragraphs = re.split(r"\n[ \t\r]*\n", text.strip())
+    if all(each.lstrip().startswith((_TRACEBACK, *_BETWEEN_TRACEBACKS)) for each in paragraphs):
+        unindented = [line for line in paragraphs[-1].splitlines()[1:] if line[:1].strip()]
+        raise ReportedError(" ".join(unindented) or "a traceback")
+
+
+def check_gemini(reply: Json) -> None:
+    """Raises `ReportedError` if a reply of Gemini's, or an event of its stream, tells of one."""
+    feedback = first_of(reply, ("promptFeedback", "prompt_feedback"))
+    if isinstance(feedback, dict) and (why := first_of(feedback, ("blockReason", "block_reason"))):
+        raise ReportedError(f"the prompt was blocked: {why}")
+    match reply:
+        case {"candidates": [dict() as first, *_]} if not first.get("index"):
+            if (why := first_of(first, ("finishReason", "finish_reason"))) in _GEMINI_FAILURES:
+                raise ReportedError(f"its finishReason is {why}")
+
+
+def _check_model_reply(given: Any) -> None:
+    match given:
         case {"choices": [{"finish_reason": "error"}, *_]} | {"status": "failed", "output": list()}:
             raise ReportedError(given.get("error") or "the model's reply ended in an error")
+        case dict():
+            check_gemini(given)
 
 
 def _is_empty(value: Any) -> bool:
@@ -318,9 +386,9 @@ def _of_chat(members: Any) -> Returned | None:
     if not (members and isinstance(members, list) and fields_of(members[-1])):
         return None
     messages = plain(members)
-    roles = list(map(chats.role_of, messages))
-    if not all(roles) or not {"user", "assistant"} & set(roles):
+    if not chats.is_chat(messages, ("user", "assistant")):
         return None
+    roles = list(map(chats.role_of, messages))
     said = chats.words_of(messages[-1]) if roles[-1] == "assistant" else None
     turns = [turn for turn in _turns(messages) if turn["role"] in ("user", "assistant")]
     calls, before = calls_in(turns), turns[:-1]

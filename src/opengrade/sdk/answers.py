@@ -9,13 +9,7 @@ from opengrade.applications.usage import usage_in
 from opengrade.core.encoding import Json, plain
 from opengrade.datasets.documents import documents
 from opengrade.datasets.objects import content_of, fields_of
-from opengrade.datasets.returned import (
-    Returned,
-    UnclearAnswerError,
-    keys_of,
-    split_returned,
-    whole_mark,
-)
+from opengrade.datasets.returned import Returned, split_returned, whole_mark
 
 # While a task runs: the context that it has reported on the side, such as its documents.
 reported: ContextVar[Json | None] = ContextVar("opengrade_reported", default=None)
@@ -56,8 +50,8 @@ def documents_of(found: Iterable[Any]) -> list[Json]:
 def answer_of(returned: Any, answer_keys: frozenset[str] = frozenset()) -> Returned:
     """Separates the answer from its documents, whose text would otherwise pass for it.
 
-    It reads no stream: the answer and the documents may still be iterators. An object with
-    just the `answer_keys`, which are its reference's, is never refused or taken for an error.
+    It reads no stream: the answer and the documents may still be iterators. The
+    `answer_keys` are those of its reference.
     """
     given = fields_of(returned)
     if isinstance(returned, Answer):
@@ -72,12 +66,7 @@ def answer_of(returned: Any, answer_keys: frozenset[str] = frozenset()) -> Retur
     ):
         said = _said_by_engine(returned, given)
         return Returned(said, {"documents": given["source_nodes"]} | whole_mark(said))
-    try:
-        found = split_returned(returned)
-    except UnclearAnswerError:
-        if not answer_keys or keys_of(returned) != answer_keys:
-            raise
-        return answer_of(Answer(returned))
+    found = split_returned(returned, answer_keys)
     if "usage" not in given:
         return found
     reply = plain({key: given.get(key) for key in ("model", "usage")})

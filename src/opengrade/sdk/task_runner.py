@@ -30,7 +30,7 @@ from opengrade.core.errors import InputError
 from opengrade.core.text import masked
 from opengrade.core.threads import call, in_thread
 from opengrade.datasets import read_output_records
-from opengrade.datasets.returned import Returned
+from opengrade.datasets.returned import Returned, expected
 from opengrade.evaluators.user_loop import OverdueError, apart, here
 from opengrade.sdk.answers import answer_of, record_of, reported
 
@@ -109,7 +109,7 @@ class TaskApplication(Application):
             return Returned(None, {"documents": output})
         if output is returned.answer:
             return returned
-        said, context = read_yielded(output)
+        said, context = expected(read_yielded(output), question.answer_keys)
         given = {key: each for key, each in returned.context.items() if each is not None}
         return Returned(said, context | given)
 

@@ -8,11 +8,9 @@ from opengrade.applications.streams.transcript import Transcript
 from opengrade.core.encoding import Json
 from opengrade.core.tool_calls import first_of
 from opengrade.datasets import chats
-from opengrade.datasets.returned import ReportedError
+from opengrade.datasets.returned import ReportedError, check_gemini
 
 _CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
-# Gemini's other reasons tell of a limit or a filter, and leave the text as the user would see it.
-_GEMINI_FAILURES = ("OTHER", "MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 
 
 def read_chat_completion(events: list[Event], transcript: Transcript) -> None:
@@ -86,19 +84,14 @@ def read_anthropic(events: list[Event], transcript: Transcript) -> None:
 def read_gemini(events: list[Event], transcript: Transcript) -> None:
     for number, event in enumerate(events):
         data = event.members
-        feedback = first_of(data, ("promptFeedback", "prompt_feedback")) or {}
-        if blocked := first_of(feedback, ("blockReason", "block_reason")):
-            raise ReportedError(f"the prompt was blocked: {blocked}")
+        check_gemini(data)
         usage = first_of(data, ("usageMetadata", "usage_metadata")) or {}
         transcript.count_tokens(first_of(usage, ("totalTokenCount", "total_token_count")))
         for candidate in data.get("candidates") or ():
             if candidate.get("index"):
                 continue
             write_parts(candidate.get("content") or {}, number, transcript)
-            reason = first_of(candidate, ("finishReason", "finish_reason"))
-            if reason in _GEMINI_FAILURES:
-                raise ReportedError(f"its finishReason is {reason}")
-            transcript.ended |= bool(reason)
+            transcript.ended |= bool(first_of(candidate, ("finishReason", "finish_reason")))
 
 
 def write_parts(content: Json, number: int, transcript: Transcript) -> None:

@@ -15,7 +15,7 @@ from opengrade.applications.streams.transcript import (
     joined,
 )
 from opengrade.core.encoding import Json, plain
-from opengrade.datasets.objects import content_of
+from opengrade.datasets.objects import content_of, limit_mark
 from opengrade.datasets.returned import ReportedError, Returned, UnclearAnswerError, error_in
 
 _FAILURES = ("error", "response.failed", "run_error")
@@ -109,6 +109,13 @@ def read_stream(
     lacks its protocol's end, and `UnfitError` for one that cannot be read.
     """
     _check_failure(events)
+    answer, context = _answer(events, path, how)
+    for event in events:
+        context |= limit_mark(event.data)
+    return Returned(answer, context)
+
+
+def _answer(events: list[Event], path: list[str] | None, how: Joining | None) -> Returned:
     protocol = protocol_of(events)
     if path is None and protocol:
         return _transcript(protocol, events).returned(how)
