@@ -10,6 +10,7 @@
 
 PYTHON ?= .venv/bin/python
 PYTHON313 ?= python3.13
+INSTALLS ?= wheel:3.11 git:3.11 wheel:3.13 git:3.13
 PLATFORM ?= aarch64-manylinux_2_28
 TARGET = --python-version 3.13 --python-platform $(PLATFORM)
 LIBRARIES = .aws-sam/libraries/$(PLATFORM)
@@ -17,10 +18,10 @@ LIBRARIES = .aws-sam/libraries/$(PLATFORM)
 .PHONY: test lint docs site check-install check-bundles lock
 .SECONDARY:
 
-# Many tests start the command, which must not compile it anew. Many also wait, hence four workers.
+# Many tests start the command, which must not compile it anew. Many also wait, hence three workers.
 test: .venv/.locked
 	.venv/bin/python -m compileall -q src
-	.venv/bin/pytest --numprocesses 4
+	.venv/bin/pytest --numprocesses 3
 
 lint: .venv/.locked
 	.venv/bin/ruff check
@@ -45,7 +46,7 @@ site: .venv/.locked
 	touch $@
 
 check-install:
-	.ci/check-install wheel:3.11 git:3.11 wheel:3.13 git:3.13
+	.ci/check-install $(INSTALLS)
 
 check-bundles:
 	sam validate --lint --region us-east-1

@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 from pathlib import Path
@@ -22,6 +23,8 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     COLUMNS="160",
 )
+
+gc.set_threshold(50_000)  # As the command does, since moto and LiteLLM make a large heap.
 
 settings.register_profile(
     "quick",

@@ -9,7 +9,7 @@ from opengrade.datasets import read_records
 from opengrade.evaluators.metrics import entry_for
 from opengrade.runs.start import PackRequest, RunInput
 from opengrade.sdk.connect import connect
-from tests.support.hosts import EXAMPLES
+from tests.support.hosts import EXAMPLES, off_the_stack
 from tests.support.releases import rows
 from tests.support.stub_judge import Reply, agree, prompt_of
 
@@ -42,6 +42,7 @@ def test_the_example_passes_its_policy_and_its_results_can_be_read(host, cli):
     assert cli("results", shown["id"]).code == 2
 
 
+@off_the_stack
 def test_exit_codes(host, cli, write):
     good = write("good.jsonl", rows(2))
     bad = write("bad.jsonl", rows(2, actual_output="No idea."))
@@ -53,6 +54,7 @@ def test_exit_codes(host, cli, write):
     assert (unsure.code, unsure.json["gate"]["verdict"]) == (2, "inconclusive")
 
 
+@off_the_stack
 def test_bad_input_is_named_before_any_model_call(host, cli, write):
     data = write("data.jsonl", rows(1))
     broken = write("broken.jsonl", json.dumps(rows(1)[0]) + '\n{"input": \n')

@@ -17,6 +17,7 @@ from opengrade.gate.policy import Bounds
 from opengrade.gate.summary import Tally
 from opengrade.gate.trials import Cell, TrialTally, average
 from tests.support.application import StubApplication
+from tests.support.hosts import off_the_stack
 from tests.support.releases import items
 
 DROP = {"exact_match": {"max_drop": 0.05}}
@@ -159,6 +160,7 @@ def test_removing_bad_trials_or_items_never_earns_a_pass(bad, cut, whole):
     assert run(rows, **terms) or not run(kept, **terms)
 
 
+@off_the_stack
 def test_a_cut_is_stable_named_and_no_baseline(host, cli, write):
     rows = items([1] * 30, topic=["Billing", "sales"] * 15)
     whole = run(rows, name="main")

@@ -112,6 +112,10 @@ def service(request):
     return found
 
 
+# For what the client or the gate decides, where the stack would only repeat the server, slowly.
+off_the_stack = pytest.mark.parametrize("host", ["laptop", "served"], indirect=True)
+
+
 @pytest.fixture(params=["laptop", "served", pytest.param("sandboxed", marks=on_moto)])
 def host(request, monkeypatch):
     """Points the CLI and the SDK at an empty project on each host. Gives that host's judge."""

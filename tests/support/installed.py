@@ -1,4 +1,4 @@
-"""Run by .ci/check-install: the files that are not Python came too, and the whole is not too big."""
+"""Run by .ci/check-install: the files that are not Python came too, and the install is small."""
 
 import sysconfig
 from importlib.resources import files
