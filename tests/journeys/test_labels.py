@@ -11,7 +11,7 @@ from openpyxl import load_workbook
 import opengrade
 from opengrade.deletion import purge_project
 from opengrade.hosts.local.sqlite import SqliteTable
-from opengrade.runs import review
+from opengrade.runs import analyze, review
 from opengrade.runs.labels.audits import AUDITS, AuditAnswer
 from opengrade.sdk.connect import connect
 from tests.support.judging import script, shown, verdicts
@@ -487,3 +487,24 @@ def test_the_sdks_judge_can_be_steered(judge):
     asked = prompt_of(judge.requests[-1])
     assert all(text in asked for text in (RULE, "9 euros", "Be brief."))
     assert "Payments" not in asked
+
+
+def test_the_figures_beside_a_stored_verdict_are_those_behind_it(run, cli, no_fall, monkeypatch):
+    run(answers("fine", "fine"), "--name", "main")
+    rows = [row | {"topic": "refunds"} for row in answers("wrong", "fine")]
+    ran = run(rows, "--baseline", "main", *no_fall, "--json").json
+    monkeypatch.setattr(analyze, "METHOD", analyze.METHOD + 1)
+
+    def stored():
+        return connect().report(ran["id"], review.ReviewRequest(group_by=["topic"]))
+
+    opengrade.label("main", "q1", "tone", "pass")  # It changes no figure.
+    assert stored().groupings
+    assert stored().comparison.metrics["tone"].failing
+
+    opengrade.label(ran["id"], "q0", "tone", "pass")
+    found = stored()
+    assert found.run.gate.verdict == "fail"
+    assert found.comparison.metrics["tone"].difference == -0.5
+    assert not found.groupings
+    assert "figures_changed" in [each.code for each in found.run.warnings]

@@ -167,6 +167,11 @@ class Difference(Record):
         )
 
 
+# The fields of a `Difference` that a run's record leaves empty.
+_DETAIL: dict[str, object] = {"failing": [], "passing": [], "fell": [], "parts": []}
+_DETAIL |= {"cases": None, "answered": None}
+
+
 class Comparison(Record):
     candidate_id: str
     baseline_id: str
@@ -185,10 +190,29 @@ class Comparison(Record):
 
     def brief(self) -> "Comparison":
         """Returns a copy without the lists of items and the cases, which fits in a run's record."""
-        unlisted: dict[str, object] = {"failing": [], "passing": [], "fell": [], "parts": []}
-        unlisted |= {"cases": None, "answered": None}
-        metrics = {name: each.model_copy(update=unlisted) for name, each in self.metrics.items()}
+        metrics = {name: each.model_copy(update=_DETAIL) for name, each in self.metrics.items()}
         return self.model_copy(update={"metrics": metrics})
+
+    def with_detail_of(self, whole: "Comparison") -> "Comparison":
+        """Returns a copy with what `brief` left out, from a comparison of the same pairs."""
+        metrics = {
+            name: each.model_copy(
+                update={key: getattr(whole.metrics[name], key) for key in _DETAIL}
+            )
+            for name, each in self.metrics.items()
+        }
+        return self.model_copy(update={"metrics": metrics})
+
+    def has_the_pairs_of(self, other: "Comparison") -> bool:
+        """Tells whether each metric has as many pairs, and as many that moved each way."""
+        ours, theirs = (
+            {
+                name: (each.pairs, each.better, each.worse, each.newly_failing, each.newly_passing)
+                for name, each in comparison.metrics.items()
+            }
+            for comparison in (self, other)
+        )
+        return ours == theirs
 
 
 class Group(Record):

@@ -159,27 +159,57 @@ def _report(
         run.gate = verdict_on(run, baseline, analysis)
         if recorded and not request.decides:
             _follow_labels(run, recorded, run.gate)
-        comparison = analysis.comparison
     else:
         analysis = _as_stored(project, run, baseline.run, labels)
-        comparison = analysis.comparison or run.comparison  # The baseline may be gone by now.
         if is_outdated:
             message = f"Labels have changed since. To decide again: opengrade gate {run.id}"
             run.warnings.append(RunWarning(code=_RELABELLED, message=message))
+    if recorded and run.gate is recorded:
+        analysis = _behind_the_verdict(run, analysis)
     _check_groups(analysis, request.group_by)
     add_corrected_rates(project, run, labels)
+    comparison, groupings = analysis.comparison, analysis.groupings
     run.comparison = comparison.brief() if comparison else None
-    groupings = analysis.groupings
     return RunReport(run=run, baseline=baseline.run, comparison=comparison, groupings=groupings)
 
 
 def _as_stored(project: Workspace, run: Run, baseline: Run | None, labels: Labels) -> Analysis:
-    """Returns the analysis behind the stored verdict or, if that was not kept, today's."""
+    """Returns the analysis that was kept or else today's, unless labels have changed its scores."""
     if not run.metrics:
         return Analysis()
-    return stored_analysis(project, run, baseline, run.labels_id) or analyze(
-        project, run, baseline, labels
+    if kept := stored_analysis(project, run, baseline, run.labels_id):
+        return kept
+    if _scores(relabelled(project, run, labels)) != _scores(run):
+        return _left_out(run)
+    return analyze(project, run, baseline, labels)
+
+
+def _scores(run: Run) -> list[tuple[int, int, int]]:
+    return [(each.passed, each.failed, each.labelled) for each in run.metrics.values()]
+
+
+def _behind_the_verdict(run: Run, analysis: Analysis) -> Analysis:
+    """Returns the run's recorded comparison, with the analysis's detail if that adds up to it.
+
+    An analysis that was made later may rest on other labels, a retried baseline or a new method.
+    """
+    recorded, made = run.comparison, analysis.comparison
+    if recorded is None:
+        return analysis
+    if made is None:  # The baseline may be gone by now.
+        return Analysis(comparison=recorded, groupings=analysis.groupings)
+    if not made.has_the_pairs_of(recorded):
+        return _left_out(run)
+    return Analysis(comparison=recorded.with_detail_of(made), groupings=analysis.groupings)
+
+
+def _left_out(run: Run) -> Analysis:
+    message = (
+        "Groups and changed items are left out, as today's figures are not those behind this "
+        f"verdict. `opengrade gate {run.id}` shows them."
     )
+    run.warnings.append(RunWarning(code="figures_changed", message=message))
+    return Analysis(comparison=run.comparison)
 
 
 def _check_groups(analysis: Analysis, asked: list[str]) -> None:
