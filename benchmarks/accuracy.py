@@ -143,19 +143,34 @@ def row_of(name: str, tool: str, labels: list[bool], judged: list[Judged]) -> Ro
     }
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
+def parser_for(
+    module: str, description: str, names: Iterable[str], tools: Iterable[str]
+) -> argparse.ArgumentParser:
+    """The options of a benchmark that has tools judge labelled sets."""
+    parser = argparse.ArgumentParser(f"python -m benchmarks.{module}", description=description)
     option = parser.add_argument
     option("data", type=Path, help="the folder of labelled sets")
-    option("--set", action="append", choices=SETS, help="repeatable; default: all")
-    option("--tool", action="append", choices=TOOLS, help="repeatable; default: all")
+    option("--set", action="append", choices=names, help="repeatable; default: all")
+    option("--tool", action="append", choices=tools, help="repeatable; default: all")
     option("--half", choices=HALVES, default="reported")
     option("--limit", type=int, help="at most so many items of each set")
-    option("--disagreements", action="store_true", help="also print each item judged wrongly")
-    option("--work", type=Path, default=WORK, help="for Ragas's environment and cached replies")
+    option("--work", type=Path, default=WORK, help="for cached replies and peers' environments")
+    return parser
+
+
+def options_of(parser: argparse.ArgumentParser, arguments: list[str] | None) -> argparse.Namespace:
     given = parser.parse_args(arguments)
     if not os.getenv("LLM_MODEL"):
         parser.error("set LLM_MODEL")
+    return given
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = parser_for("accuracy", __doc__, SETS, TOOLS)
+    parser.add_argument(
+        "--disagreements", action="store_true", help="also print each item judged wrongly"
+    )
+    given = options_of(parser, arguments)
     wrong = []
 
     def rows() -> Iterator[Row]:

@@ -3,7 +3,6 @@
 The model is the one that LLM_MODEL names. The bare prompt sees one order, as peers' prompts do.
 """
 
-import argparse
 import asyncio
 import json
 import os
@@ -12,8 +11,8 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import sets
-from benchmarks.accuracy import HALVES, by_opengrade, half_of, hashed
-from benchmarks.bench import WORK, Row, table
+from benchmarks.accuracy import by_opengrade, half_of, hashed, options_of, parser_for
+from benchmarks.bench import Row, table
 from benchmarks.long_answers import FILE, pearson
 
 SETS = ("natural", "adversarial", "long")
@@ -88,17 +87,7 @@ def row_of(name: str, tool: str, pairs: list[sets.Json], scores: list[float | No
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.preference", description=__doc__)
-    option = parser.add_argument
-    option("data", type=Path, help="the folder of labelled sets")
-    option("--set", action="append", choices=SETS, help="repeatable; default: all")
-    option("--tool", action="append", choices=TOOLS, help="repeatable; default: all")
-    option("--half", choices=HALVES, default="reported")
-    option("--limit", type=int, help="at most so many pairs of each set")
-    option("--work", type=Path, default=WORK, help="for cached replies")
-    given = parser.parse_args(arguments)
-    if not os.getenv("LLM_MODEL"):
-        parser.error("set LLM_MODEL")
+    given = options_of(parser_for("preference", __doc__, SETS, TOOLS), arguments)
 
     def rows() -> Iterator[Row]:
         for name in given.set or SETS:

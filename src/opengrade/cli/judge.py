@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Test a judge model, and look after its cache.", no_args_is_help=True)
 
-_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 2}
-
 
 MethodOption = Annotated[
     Literal["default", "claims", "rubric"], typer.Option(help="For the judges that have it.")
@@ -75,6 +73,7 @@ def sanity(
     """Check that the model tells good items from bad. Exits 1 if it cannot, 2 if unreachable."""
     from opengrade.calibration import sanity as service
     from opengrade.cli import judge_output as output
+    from opengrade.gate.verdict import Verdict
 
     with output.bench(config) as bench:
         found = service.sanity(
@@ -86,7 +85,7 @@ def sanity(
         )
     output.print_faults(found.errors)
     (output.print_json if as_json else output.print_sanity)(found)
-    raise typer.Exit(_EXIT_CODES[found.verdict])
+    raise typer.Exit(Verdict(found.verdict).exit_code)
 
 
 @app.command()

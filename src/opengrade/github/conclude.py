@@ -10,7 +10,7 @@ from opengrade.gate.verdict import Verdict
 from opengrade.github.changes import changed_terms
 from opengrade.github.job import Job, append
 from opengrade.github.pull_request import PullRequest
-from opengrade.github.score import EXIT_CODES, SUMMARY
+from opengrade.github.score import SUMMARY
 from opengrade.report.markdown import escaped
 
 _ANNOTATIONS = {
@@ -35,7 +35,7 @@ def conclude(job: Job) -> int:
     append(job.github_step_summary, text)
     if verdict in _ANNOTATIONS:
         sys.stdout.write(f"{_ANNOTATIONS[verdict]}\n")
-    return EXIT_CODES[verdict]
+    return verdict.exit_code
 
 
 def _summary(job: Job) -> str:

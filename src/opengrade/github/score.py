@@ -11,7 +11,6 @@ from opengrade.github.job import Job, append
 from opengrade.report.no_verdict import no_verdict
 
 SUMMARY = "summary.md"
-EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 2}
 _REPORTS = {"--markdown": SUMMARY, "--html": "report.html", "--junit": "junit.xml"}
 
 
@@ -43,11 +42,11 @@ def _run(job: Job, folder: Path) -> tuple[Verdict, list[Json]]:
     try:
         printed = from_json(done.stdout)
     except ValueError:
-        if done.returncode == EXIT_CODES[Verdict.INCONCLUSIVE] and (folder / SUMMARY).exists():
+        if done.returncode == Verdict.INCONCLUSIVE.exit_code and (folder / SUMMARY).exists():
             return Verdict.INCONCLUSIVE, []
         # A process that was killed, or that the application's code ended, has given no verdict.
         return _without_verdict(folder, "The run ended early; see the job's log.")
-    verdicts = {code: verdict for verdict, code in EXIT_CODES.items()}
+    verdicts = {each.exit_code: each for each in Verdict}
     runs = printed if isinstance(printed, list) else [printed]
     return verdicts.get(done.returncode, Verdict.INCONCLUSIVE), runs
 

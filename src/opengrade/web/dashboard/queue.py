@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from opengrade.api import RUN
 from opengrade.core.errors import InputError, validating
-from opengrade.runs.labels.audits import AuditAnswer, AuditOf
+from opengrade.runs.labels.audits import AuditAnswer, AuditOf, AuditState
 from opengrade.runs.labels.operations import Text, remove_label_at
 from opengrade.runs.labels.overlay import judges_in
 from opengrade.runs.labels.queue import QueueRequest, Rank
@@ -63,10 +63,15 @@ class Queue:
             state = project.get_label_queue(run_id, self.metric or None, start)
         return state.rank if state.next else None
 
-    def at(self, rank: int) -> tuple[ItemDetail, str, int]:
-        """Returns a result's item and metric, and the size of the queue."""
-        if self.mode == "audit":
-            audit = self.call.project.get_audit(self.run.id, self.metric, rank)
+    def audit_at(self, rank: int | None) -> AuditState | None:
+        """Returns the audit's state, if this is one, with that rank's item as its `next`."""
+        if self.mode != "audit":
+            return None
+        return self.call.project.get_audit(self.run.id, self.metric, rank)
+
+    def at(self, rank: int, audit: AuditState | None) -> tuple[ItemDetail, str, int]:
+        """Returns a result's item and metric, and the queue's size. `audit` is `audit_at(rank)`."""
+        if audit:
             assert audit.next
             return audit.next, self.metric, audit.size
         found = self.call.project.get_label_queue(self.run.id, self.metric or None, rank=rank)
@@ -110,7 +115,7 @@ def answer_queue(
 def _answer(queue: Queue, rank: int, fields: dict[str, str]) -> None:
     call, run = queue.call, queue.run
     check_author(call, fields)
-    detail, metric, _ = queue.at(rank)
+    detail, metric, _ = queue.at(rank, queue.audit_at(rank))
     if (fields.get("position"), fields.get("shown")) != (detail.position, metric):
         raise InputError("the queue has changed since that page; this is now in its place")
     label, note = fields.get("label", ""), fields.get("note", "")
@@ -129,8 +134,8 @@ def _answer(queue: Queue, rank: int, fields: dict[str, str]) -> None:
 def undo(call: Call, run_id: str, rank: Rank = 0, mode: Mode = "look", metric: Text = "") -> Html:
     """Withdraws the caller's answer, and shows the result again with its note."""
     queue = Queue.of(call, run_id, mode, metric)
-    detail, shown, _ = queue.at(rank)
-    said = _said(queue, rank)
+    said = _said(queue, rank, queue.audit_at(rank))
+    detail, shown = said["detail"], said["metric"]
     try:
         check_author(call, form_of(call).fields)
         if said["label"] and mode == "audit":
@@ -160,18 +165,17 @@ def restart(call: Call, run_id: str, metric: Text = "") -> Html:
     return redirect(queue.address())
 
 
-def _said(queue: Queue, rank: int) -> dict[str, Any]:
+def _said(queue: Queue, rank: int, audit: AuditState | None) -> dict[str, Any]:
     """Returns a result's item, and the caller's answer and note. An audit hides earlier labels."""
     call, run = queue.call, queue.run
-    detail, metric, size = queue.at(rank)
+    detail, metric, size = queue.at(rank, audit)
     said = {"rank": rank, "detail": detail, "metric": metric, "size": size}
-    scored = call.project.get_item(run.id, detail.position) if queue.mode == "audit" else detail
+    scored = call.project.get_item(run.id, detail.position) if audit else detail
     [result] = [each for each in labelling_of(call, run, scored) if each["metric"] == metric]
     own, label = result["given"], result["given"] and result["given"].label
     remarks = [each.note for each in result["remarks"] if each.by == call.project.actor]
-    if queue.mode == "audit":
-        answers = call.project.get_audit(run.id, metric).answers
-        mine = (a for a in answers if (a.rank, a.by) == (rank, call.project.actor))
+    if audit:
+        mine = (a for a in audit.answers if (a.rank, a.by) == (rank, call.project.actor))
         label = next((each.label or "skip" for each in mine), None)
         own = own if own and own.label == label else None
     note = own.note if own and own.note else next(iter(remarks), "")
@@ -188,7 +192,7 @@ def _shown(
     from opengrade.report.standard import standard_of
 
     call, run = queue.call, queue.run
-    audit = call.project.get_audit(run.id, queue.metric) if queue.mode == "audit" else None
+    audit = queue.audit_at(rank)
     context: dict[str, Any] = {"queue": queue, "run": run, "audit": audit}
     context["judges"] = list(judges_in(run))
     context |= {"problem": problem, "status": 409 if problem else 200, "typed": note}
@@ -197,7 +201,7 @@ def _shown(
         places = [each.position for each in differing[:DIFFERENCES_SHOWN]]
         questions = questions_at(call.project, run, places)
         return page(call, "audit_result.html", differing=differing, questions=questions, **context)
-    shown = None if rank is None else _said(queue, rank)
+    shown = None if rank is None else _said(queue, rank, audit)
     passed_over = None
     if shown is None and not audit:
         passed_over = call.project.get_label_queue(run.id, queue.metric or None).next
@@ -206,7 +210,7 @@ def _shown(
         "queue.html",
         shown=shown,
         standard=shown and standard_of(run.evaluators[run.names.index(shown["metric"])]),
-        last=None if last is None else _said(queue, last),
+        last=None if last is None else _said(queue, last, queue.audit_at(last)),
         passed_over=passed_over,
         actor=call.project.actor,
         **context,
