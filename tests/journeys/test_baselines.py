@@ -31,7 +31,7 @@ def pointers(cli):
 def test_a_team_from_its_first_build_to_an_accepted_fall(host, cli, run, tmp_path):
     first = run(GOOD, *MAIN)
     assert first.code == 2
-    assert "the baseline main is not set; set it with `opengrade baseline set main " in first.out
+    assert "this is the first run of main; the next one takes it as its baseline" in first.out
     second = run(GOOD, *MAIN, "--json").json
     assert (second["gate"]["verdict"], pointers(cli)) == ("pass", {"main": second["id"]})
     assert cli("gate", "latest", "--baseline", "main").code == 0
@@ -52,7 +52,7 @@ def test_a_team_from_its_first_build_to_an_accepted_fall(host, cli, run, tmp_pat
     assert [move["how"] for move in history] == ["passed", "set", "passed", "first"]
     assert history[1]["by"]
     assert cli("baseline", "unset", "main").code == 0
-    assert run(BAD, *MAIN).code == 2
+    assert "main is not set; set it with `opengrade baseline set main " in run(BAD, *MAIN).out
 
 
 def test_a_main_that_failed_without_a_baseline_does_not_replace_it(run):
@@ -154,7 +154,9 @@ def test_a_file_in_the_repository(host, cli, run, tmp_path, monkeypatch):
     file, given = tmp_path / "base.jsonl", ("--baseline", "base.jsonl")
     both = "exact_match: {min: 0.6, max_drop: 0.02}"
     assert run(BAD, *given, policy=both).code == 1
-    assert "did not pass" in cli("export", "latest", "--as-baseline", "-o", file).err
+    refused = cli("export", "latest", "--as-baseline", "-o", file)
+    assert refused.code == 2
+    assert "did not pass" in refused.err
     assert not file.exists()
 
     data = items([1] * 20 + [0] * 10)
@@ -219,6 +221,16 @@ def test_a_rescore_with_new_unknown_results_replaces_nothing(judge, cli, tmp_pat
     judge.respond = by_the_word
     assert cli("baseline", "rescore", file).code == 0
     assert opengrade.load(file).run.evaluators[0].judge.model == "openai/gpt-4o"
+
+
+def test_a_rescored_baseline_still_failed_its_own_gate(cli, run, tmp_path):
+    assert run(BAD, "--name", "main", policy=None).code == 1
+    cli("baseline", "set", "main", "main")
+    cli("export", "main", "-o", file := tmp_path / "base.jsonl")
+    for baseline in ("main", file):
+        for _ in range(2):
+            assert cli("baseline", "rescore", baseline).code == 0
+        assert "It failed its own gate" in run(BAD, "--baseline", baseline).out
 
 
 def test_a_rescore_keeps_trials_and_turns_and_runs_new_functions():

@@ -180,7 +180,7 @@ def export(
     if as_baseline and found.finished and (why := _unfit(project, found)):
         kept = f"{printable(str(output))} is left as it is"
         typer.echo(f"Run {found.id} {why}, so {kept}. To accept it, omit --as-baseline.", err=True)
-        return
+        raise typer.Exit(2)
     reporting.export(project, found, output)
     print_written(output)
 

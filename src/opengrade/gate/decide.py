@@ -110,7 +110,7 @@ def _workable(
 
     With a partial run as the baseline, the items that it left out would never be compared.
     """
-    takes_this_run = {"export", "accept"}
+    takes_this_run = {"export", "accept", "next_run"}
     if baseline and baseline.suggested_run == scores.run_id:
         takes_this_run.add("set_baseline")
     if scores.cut or scores.stop_reason or scores.error:
@@ -138,6 +138,7 @@ def _no_baseline(baseline: BaselineUsed | None, terms: Terms) -> Finding:
     steps = {
         "not_given": "give_baseline",
         "no_file": "export",
+        "first_run": "next_run",
         "unfinished": "wait_for_baseline",
         "stopped": "complete_run",
     }

@@ -98,9 +98,10 @@ class BaselineUsed(Record):
     held: bool = False
     failed: bool = Field(default=False, description="It failed its own gate.")
     later_runs: int = Field(default=0, description="Of its name, which were not accepted.")
-    missing: Literal["not_set", "no_file", "deleted", "unfinished", "itself", "stopped"] | None = (
-        None
-    )
+    missing: (
+        Literal["not_set", "first_run", "no_file", "deleted", "unfinished", "itself", "stopped"]
+        | None
+    ) = None
     suggested_run: str | None = Field(default=None, description="To set it to, if it is missing.")
 
 

@@ -111,7 +111,7 @@ def _store(project: Workspace, stream: BinaryIO, name: str, run_id: str) -> Run:
             **{key: getattr(told, key) for key in kept | {"engine_version", "created_at"}},
         )
         run.options.baseline, run.simulator = None, told.simulator
-        run.origin = Origin(run_id=told.id, verdict=told.gate and told.gate.verdict)
+        run.origin = Origin(run_id=told.id, verdict=told.own_verdict)
         shards, planned = Shards(project, run), list[Planned]()
         try:
             for shard, part in enumerate(

@@ -296,6 +296,15 @@ class Run(Record):
         return self.status not in (Status.PENDING, Status.RUNNING)
 
     @property
+    def own_verdict(self) -> Verdict | None:
+        """The verdict on its answers. A rescore passes on any, so a fail carries over."""
+        if self.origin:
+            return self.origin.verdict
+        if self.rescores and self.asked_baseline and self.asked_baseline.failed:
+            return Verdict.FAIL
+        return self.gate.verdict if self.gate else None
+
+    @property
     def is_complete(self) -> bool:
         """Whether it ran to its end on the whole dataset, and was bound to.
 

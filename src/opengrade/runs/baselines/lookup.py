@@ -156,7 +156,14 @@ def _through(project: Workspace, name: str, pointer: Baseline | None, candidate:
     earlier = _earlier_complete(project, name, candidate)
     if earlier or candidate.options.name == name:
         used.suggested_run = (earlier[0] if earlier else candidate).id
+        if pointer is None and _is_only_run(project, name, candidate):
+            used.missing = "first_run"
     return Found(None, used)
+
+
+def _is_only_run(project: Workspace, name: str, candidate: Run) -> bool:
+    """Tells whether the name has no other complete run, so that the next gate would take this."""
+    return not any(run.is_complete and run.id != candidate.id for run in runs_called(project, name))
 
 
 def _named_for(project: Workspace, pointer: Baseline, candidate: Run) -> str | None:
@@ -180,11 +187,10 @@ def _later_runs(project: Workspace, name: str, baseline: Run, candidate: Run) ->
 
 
 def _described(run: Run) -> BaselineUsed:
-    verdict = run.origin.verdict if run.origin else run.gate and run.gate.verdict
     return BaselineUsed(
         file=run.origin.file if run.origin else None,
         run_id=run.origin.run_id if run.origin else run.id,
         created_at=run.created_at,
         held=run.origin is not None,
-        failed=verdict == Verdict.FAIL,
+        failed=run.own_verdict == Verdict.FAIL,
     )
