@@ -20,12 +20,15 @@ from opengrade.projects import experiments, job_records, uploads
 from opengrade.projects import project_list as projects
 from opengrade.projects.experiments import NewExperiment
 from opengrade.projects.job_records import JOB_RECORDS
+from opengrade.projects.targets import NewTarget, create_target
 from opengrade.runs import start as starting
 from opengrade.runs.run import RUNS
 from opengrade.runs.start import PackRequest
 from opengrade.sandbox.deployment import Deployment
 from opengrade.sandbox.emulator import acting_as, credentials, emulator
 from opengrade.sandbox.events import delivering_events
+from tests.support.application import StubApplication
+from tests.support.stub_judge import StubJudge
 
 FUNCTIONS = ("api", "plan", "score", "finalize", "worker", "recover", "live")
 
@@ -39,10 +42,11 @@ def imports(bench: Bench) -> Iterator[Row]:
 
 
 def handlers(bench: Bench) -> Iterator[Row]:
-    """Eight checks on inline answers and on an outputs file, an agent's trials, a classifier."""
-    for items in map(bench.size, (10_000, 100_000)):
+    """Eight checks, an agent's trials, a classifier, an extractor, and simulated users."""
+    works = (_two_runs, _agent_run, _classifier_runs, _extractor_run, _simulated_run)
+    for items in map(bench.size, (100, 100_000)):
         with _deployed(bench) as host:
-            runs = (each(host, items) for each in (_two_runs, _agent_run, _classifier_runs))
+            runs = (each(host, items) for each in works)
             for work, (took, report) in chain.from_iterable(runs):
                 yield {
                     "items": items,
@@ -65,6 +69,7 @@ class _Host:
 
     folder: Path
     variables: dict[str, str]
+    application: StubApplication
     jobs: list[Job] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -94,11 +99,17 @@ class _Host:
     def worked(self, name: str, request: Any, **more: Any) -> Invoked:
         task = job_records.submit_job(self.store, name, request=request, **more)
         record = {"messageId": "1", "body": json.dumps(self.jobs.pop()._asdict())}
-        invoked = self.invoke("worker", [{"Records": [record]}])
+        function = "live" if name.startswith("judge.") else "worker"
+        invoked = self.invoke(function, [{"Records": [record]}])
         if (task := JOB_RECORDS.of(self.store).get(task.id)).status != "done":
             raise RuntimeError(f"{name} failed: {task.error}")
         self.result = task.result
         return invoked
+
+    def experiment_on(self, name: str, items: Iterator[sets.Json]) -> str:
+        self.imported("import.dataset", items, {"name": name})
+        new = NewExperiment(name=name, dataset_id=self.result["id"])
+        return experiments.create_experiment(self.store, new).id
 
     def run(self, experiment_id: str, **options: Any) -> Iterator[Invoked]:
         """Plan, score and finalize."""
@@ -138,24 +149,47 @@ def _agent_run(host: _Host, items: int) -> Iterator[tuple[str, Invoked]]:
 
 def _classifier_runs(host: _Host, items: int) -> Iterator[tuple[str, Invoked]]:
     for name, baseline, release in (("first", None, 0), ("second", "first", 1)):
-        host.imported("import.dataset", sets.routings(items, release=release), {"name": name})
-        new = NewExperiment(name=name, dataset_id=host.result["id"])
-        experiment = experiments.create_experiment(host.store, new)
+        experiment = host.experiment_on(name, sets.routings(items, release=release))
         metrics = [{"kind": "classification"}]
-        _, scored, ended = host.run(experiment.id, metrics=metrics, name=name, baseline=baseline)
+        _, scored, ended = host.run(experiment, metrics=metrics, name=name, baseline=baseline)
     yield "score classes", scored
     yield "finalize, comparing two datasets", ended
     yield "advise a policy", host.worked("run.noise", {"runs": ["first", "second"]})
     yield "rank two runs", host.worked("run.rank", {"runs": ["first", "second"]})
+    yield "explain", host.worked("judge.explain", {"run": "second"})
+
+
+def _extractor_run(host: _Host, items: int) -> Iterator[tuple[str, Invoked]]:
+    experiment = host.experiment_on("orders", sets.extractions(items))
+    _, scored, _ = host.run(experiment, metrics=[{"kind": "json_match"}])
+    yield "score fields", scored
+
+
+def _simulated_run(host: _Host, items: int) -> Iterator[tuple[str, Invoked]]:
+    """It has a goal for each 500 items, since every turn is stored on moto."""
+    goals = ({"goal": f"Have unit {unit} repaired."} for unit in range(max(2, items // 500)))
+    create_target(host.store, NewTarget(name="chat", url=host.application.url))
+    options = {"target": "chat", "simulate": True, "max_turns": 3}
+    metrics = [{"kind": "goal_completion"}]
+    _, scored, _ = host.run(host.experiment_on("goals", goals), metrics=metrics, **options)
+    yield "hold and score conversations", scored
 
 
 @contextmanager
 def _deployed(bench: Bench) -> Iterator[_Host]:
-    with emulator() as endpoint:
+    with emulator() as endpoint, StubJudge() as judge, StubApplication() as application:
+        parameters = {
+            "JudgeModel": "openai/gpt-4o-mini",
+            "JudgeApiBase": judge.url,
+            "TargetHosts": application.host,
+        }
         with acting_as(endpoint, "operator"):
-            deployment = Deployment(endpoint, {})
+            deployment = Deployment(endpoint, parameters)
+        deployment.client("secretsmanager").put_secret_value(
+            SecretId=deployment.ref("JudgeKeys"), SecretString="stub"
+        )
         given = deployment.properties("PlanFunction")["Environment"]["Variables"]
         variables = {name: str(value) for name, value in given.items()}
         with acting_as(endpoint, "operator", variables), delivering_events(deployment, {}):
             sealed = credentials(endpoint, "function") | {"AWS_EC2_METADATA_DISABLED": "true"}
-            yield _Host(bench.fresh("handlers"), variables | sealed)
+            yield _Host(bench.fresh("handlers"), variables | sealed, application)
