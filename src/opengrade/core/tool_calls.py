@@ -38,7 +38,10 @@ OK, FAILED, UNKNOWN = "ok", "error", "unknown"
 
 
 def first_of(record: Json, keys: tuple[str, ...]) -> Any:
-    return next((record[key] for key in keys if record.get(key) is not None), None)
+    for key in keys:
+        if (value := record.get(key)) is not None:
+            return value
+    return None
 
 
 def call_of(given: Any) -> ToolCall:
@@ -114,6 +117,8 @@ def _meaning(status: Any) -> str:
 
 
 def _reports_failure(report: Any) -> bool:
+    if report is None:
+        return False
     match report:
         case [{"type": "text", "text": str(text)}]:  # A result as MCP and Anthropic wrap it.
             report = text
@@ -124,4 +129,5 @@ def _reports_failure(report: Any) -> bool:
             report = from_json(report)
     if not isinstance(report, dict):
         return False
-    return FAILED in _stated(report) or any(holds_error(report.get(key)) for key in _ERRORS)
+    errors = [report[key] for key in _ERRORS if key in report]
+    return FAILED in _stated(report) or any(map(holds_error, errors))

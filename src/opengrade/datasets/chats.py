@@ -97,7 +97,7 @@ def _is_message(record: Json) -> bool:
 
 
 def role_of(message: Any) -> str | None:
-    if not isinstance(message, dict) or not message.keys() & _MESSAGE_KEYS:
+    if not isinstance(message, dict) or _MESSAGE_KEYS.isdisjoint(message):
         return None
     for key in ("role", "type", "from", "speaker"):
         if isinstance(role := message.get(key), str):
