@@ -206,6 +206,24 @@ def test_a_minus_sign_is_read_however_it_is_written():
     assert set(labels(opengrade.evaluate(rows, metrics=["contains", "numeric_match"]))) == {"FAIL"}
 
 
+@pytest.mark.parametrize("kind", ["numeric_match", "contains"])
+def test_a_number_in_parentheses_may_be_negative(kind):
+    cases = [
+        *((said, "200", "SKIPPED") for said in ("(200)", "It was $(200).", "Net: (**200**)")),
+        ("It was (200).", "-200", "SKIPPED"),
+        ("200", "(200)", "SKIPPED" if kind == "numeric_match" else "FAIL"),
+        ("In EUR million (200)", "200", "SKIPPED" if kind == "numeric_match" else "PASS"),
+        ("It was (300).", "200", "FAIL"),
+        ("It was (200).", "(200)", "PASS"),
+        ("Within two hundred (200) days.", "200", "PASS"),
+        ("A fee of twenty-five percent (25%).", "25%", "PASS"),
+        ("Inception (2010)", "2010", "PASS"),
+        ("It is long (200 days).", "200", "PASS"),
+    ]
+    rows = [{"input": "?", "answer": said, "reference": gold} for said, gold, _ in cases]
+    assert labels(opengrade.evaluate(rows, metrics=[kind])) == [label for *_, label in cases]
+
+
 def test_an_expected_call_that_failed_in_other_frameworks_words():
     endings = [{"output": [{"type": "text", "text": "Error: declined"}]}, {"state": "output-error"}]
     endings += [{"output": "Tool execution failed: declined"}]

@@ -86,6 +86,26 @@ _CITATION = re.compile(
     | 【\d[^】]{{0,80}}】 | https?://[^\s)\]]+)""",
     re.VERBOSE,
 )
+_IN_PARENTHESES = re.compile(
+    rf"""(?<![\d)])(?<!{_LETTER})(?P<outer>{CURRENCY}\s?)?
+    \(\s?(?P<inner>(?:{CURRENCY}\s?)?\.?\d[\d.,' ]{{0,40}}+
+        (?:%|[kmbt]|{CURRENCY}|{"|".join(_SCALES.values())})?)\s?\)
+    (?![ -]?\d{{3}}[ .-]\d)  # A telephone's area code.
+    """,
+    re.VERBOSE,
+)
+_YEAR = re.compile(r"(?:1[5-9]|20)\d\d")
+_IN_WORDS = re.compile(
+    r"\b(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|dozen|hundred"
+    r"|(?:twen|thir|four?|for|fif|six|seven|eigh|nine)(?:teen|ty))"
+    r"(?:[ -](?:thousand|million|billion))*(?: (?:per ?cent|dollars?|euros?|pounds?))? $",
+    re.IGNORECASE,
+)
+# An aside follows what it is about, and a figure that is stated follows a verb or a preposition.
+_BEFORE_AN_ASIDE = re.compile(
+    r"\b(?!(?:is|are|was|were|be|been|equals?|totall?ed|of|to|at|by|from|and)\b)\w+[*\"”]* $",
+    re.IGNORECASE,
+)
 
 
 class Number(NamedTuple):
@@ -116,6 +136,26 @@ def without_citations(text: str) -> str:
     """Returns the text less markers such as `[1]`, `[Source 1]` or `[faq.pdf#page=3]`, and URLs."""
     may_cite = "[" in text or "(" in text or "【" in text or "://" in text
     return _CITATION.sub(" ", text) if may_cite else text
+
+
+def as_negatives(text: str, *, keep_asides: bool = False) -> str:
+    """Returns a plain text as an accountant reads it, to whom `(200)` is -200.
+
+    A year stays, and so does the figure after a number in words, as in "two hundred (200) days".
+    With `keep_asides`, so does one that follows a noun, as in "the Basic plan ($20)".
+    """
+
+    def negated(found: re.Match[str]) -> str:
+        before = text[max(found.start() - 60, 0) : found.start()]
+        if not found["outer"]:
+            is_aside = _BEFORE_AN_ASIDE.search(before)
+            if _IN_WORDS.search(before):
+                return found[0]
+            if is_aside and (keep_asides or _YEAR.fullmatch(found["inner"])):
+                return found[0]
+        return f" -{found['outer'] or ''}{found['inner']}"
+
+    return _IN_PARENTHESES.sub(negated, text) if "(" in text else text
 
 
 def numbers_in(

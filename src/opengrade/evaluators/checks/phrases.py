@@ -9,6 +9,7 @@ from unicodedata import normalize
 from opengrade.evaluators.numbers import (
     CURRENCY,
     Number,
+    as_negatives,
     number_spans,
     numbers_in,
     plain_text,
@@ -65,8 +66,16 @@ def _may_spell(significant: list[str], text: str) -> bool:
 
 
 def holds(text: str, wanted: str, *, case_sensitive: bool) -> bool | None:
-    """Neither 17 nor -7 holds 7. It is None where that is unsure, as for 3/7."""
+    """Neither 17 nor -7 holds 7. It is None where that is unsure, as for 3/7 or (7)."""
+    found = _holds(text, wanted, case_sensitive)
+    if "(" not in text or "(" in wanted or not _DIGITS.search(wanted):
+        return found
+    plain = plain_text(text)
+    signed = as_negatives(plain, keep_asides=True)
+    return found if signed == plain or _holds(signed, wanted, case_sensitive) == found else None
 
+
+def _holds(text: str, wanted: str, case_sensitive: bool) -> bool | None:
     def within(text: str, wanted: str) -> bool:
         if not case_sensitive:
             text, wanted = text.casefold(), wanted.casefold()

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Literal
 from unicodedata import normalize
 
+from msgspec.structs import replace
 from pydantic import Field, NonNegativeFloat
 
 from opengrade.core.result import EvaluationResult, SkipReason, fail_min, pass_, scored, skip
@@ -14,7 +15,13 @@ from opengrade.core.text import excerpt
 from opengrade.core.words import split_words
 from opengrade.evaluators.base import Check
 from opengrade.evaluators.checks.text import Referenced
-from opengrade.evaluators.numbers import Number, numbers_in, plain_text, without_citations
+from opengrade.evaluators.numbers import (
+    Number,
+    as_negatives,
+    numbers_in,
+    plain_text,
+    without_citations,
+)
 
 # SQuAD's marks, and those of other languages, which its English never meets.
 _OTHER_MARKS = "\u3000-\u3004\u3008-\u3020\u30fb¡¿،؛؟۔।॥။၊។።։"
@@ -62,7 +69,8 @@ class NumericMatch(Check[Figures]):
     `5k`, but not units or numbers in words. Citations and names such as `CO2` are passed over, and
     so by default are numbers that repeat the question. An item whose reference has no number does
     not apply. It is unknown if the reference has several, or if the result rests on a form that
-    cannot be read for sure, such as `3/4` within a sentence, which may be a date.
+    cannot be read for sure, such as `3/4` within a sentence, which may be a date, or `(200)`,
+    which may be negative. A year in parentheses and "two hundred (200)" are positive.
     """
 
     kind = "numeric_match"
@@ -80,6 +88,17 @@ class NumericMatch(Check[Figures]):
     )
 
     def score(self, case: Figures) -> EvaluationResult:
+        result = self._match(case)
+        texts = [case.answer, case.question, *case.references]
+        if not any("(" in text or "（" in text for text in texts):
+            return result
+        answer, question, *references = (as_negatives(plain_text(text)) for text in texts)
+        signed = replace(case, answer=answer, question=question, references=tuple(references))
+        if self._match(signed).label == result.label:
+            return result
+        return skip("a number in parentheses may be negative", reason=SkipReason.UNREADABLE)
+
+    def _match(self, case: Figures) -> EvaluationResult:
         references = [{each.value for each in self._read(text)} for text in case.references]
         if not any(references):
             return skip("the reference holds no number", reason=SkipReason.NOT_APPLICABLE)

@@ -13,7 +13,7 @@ from opengrade.evaluators.patterns import UserPattern, matches
 
 CASE_SENSITIVE = Field(default=True, description="Whether letter case must match.")
 _UNSURE = skip(
-    "the expected number is only part of one that cannot be read for sure, such as 3/4 or 9:30",
+    "the expected number stands in a form that cannot be read for sure, such as 3/4, 9:30 or (7)",
     reason=SkipReason.UNREADABLE,
 )
 
@@ -74,8 +74,9 @@ class Contains(Check[Answer]):
 
     A number matches whole: "17", "-$7", "7 million" and the citation "[Source 7]" do not contain
     "7", and "7.00" does, as "1,000" does "1000". "3.10" contains "3.1" only beside a currency, `%`
-    or a unit such as `kg`, since it may be a version. Whether "3/7" holds 7 is unknown. To compare
-    any number by value, use `numeric_match`.
+    or a unit such as `kg`, since it may be a version. Whether "3/7" holds 7 is unknown, as it is
+    for "it was (7)", which may be negative; an aside such as "the Basic plan ($7)" holds it. To
+    compare any number by value, use `numeric_match`.
     """
 
     kind = "contains"
