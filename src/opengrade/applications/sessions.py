@@ -5,6 +5,7 @@ from typing import Any, Literal
 from urllib.parse import quote, urlsplit
 
 from opengrade.applications.failures import misfit
+from opengrade.core.encoding import without_texts
 
 # `given`: we make the id. `issued`: the application does, in its first reply.
 Sessions = Literal["given", "issued"]
@@ -47,12 +48,4 @@ def headers_for(templates: dict[str, str], session: str | int | None) -> dict[st
 
 def without_session(body: Any) -> Any:
     """Returns the body of a first turn, less the keys that wait for an issued id."""
-    if isinstance(body, list):
-        return list(map(without_session, body))
-    if not isinstance(body, dict):
-        return body
-    return {
-        key: without_session(each)
-        for key, each in body.items()
-        if not (isinstance(each, str) and SESSION_SLOT.fullmatch(each))
-    }
+    return without_texts(body, lambda _, text: SESSION_SLOT.fullmatch(text))

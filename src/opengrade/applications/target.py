@@ -15,7 +15,7 @@ from opengrade.applications.failures import misfit
 from opengrade.applications.sessions import SESSION_ID, SESSION_SLOT, Sessions
 from opengrade.applications.streams.transcript import Joining
 from opengrade.core.conversation import GOLD
-from opengrade.core.encoding import Json, text_of, to_json
+from opengrade.core.encoding import Json, text_of, to_json, without_texts
 from opengrade.core.errors import InputError, validating
 from opengrade.core.models import Request
 from opengrade.core.text import SHORTEST_SECRET
@@ -243,7 +243,7 @@ class Target(Request):
         query = dict(parse_qsl(urlsplit(self.url).query))
         parts = {"query": query, "headers": self.headers, "body": self.template}
         joining = {"stream": self.stream} if self.stream else {}
-        kept = {name: _without_credentials(part) for name, part in parts.items()}
+        kept = {name: without_texts(part, is_credential) for name, part in parts.items()}
         return {"url": self.label, "response": self.response} | joining | kept
 
 
@@ -255,18 +255,6 @@ def is_credential(name: str, value: str) -> bool:
 def is_wording(value: str) -> bool:
     """Whether it is a name such as `support`, which an answer may well hold by chance."""
     return len(value) <= 100 and _WORDS.fullmatch(value) is not None
-
-
-def _without_credentials(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_without_credentials, value))
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _without_credentials(each)
-        for key, each in value.items()
-        if not (isinstance(each, str) and is_credential(key, each))
-    }
 
 
 def origin_of(url: str) -> str | None:

@@ -59,3 +59,16 @@ def _foreign(value: Any) -> Any:
     if hasattr(value, "tolist"):  # NumPy
         return value.tolist()
     return str(value)
+
+
+def without_texts(value: Any, unwanted: Callable[[str, str], object]) -> Any:
+    """Returns a JSON value less the members, at any depth, whose key and text are `unwanted`."""
+    if isinstance(value, list):
+        return [without_texts(each, unwanted) for each in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: without_texts(each, unwanted)
+        for key, each in value.items()
+        if not (isinstance(each, str) and unwanted(key, each))
+    }
