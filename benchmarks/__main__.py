@@ -27,6 +27,7 @@ PARTS = {
     "formats": "breadth",
     "commands": "breadth",
     "server": "serving",
+    "labelling": "serving",
     "sdk": "serving",
     "targets": "targets",
     "kills": "targets",

@@ -16,7 +16,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from benchmarks import sets
 from benchmarks.bench import Bench, Row
 from benchmarks.breadth import two_runs
+from benchmarks.judge import variables_for
 from benchmarks.measure import OPENGRADE, environment, measure
+from tests.support.stub_judge import StubJudge
 
 _PAGES = (
     "/api/v1/runs/{run}",
@@ -36,6 +38,13 @@ _PAGES = (
     "/projects/default/baselines",
     "/projects/default/datasets",
     "/projects/default/datasets/{dataset}?page=999999",
+)
+_LABELLING_PAGES = (
+    "/runs/{run}/queue?mode=look",
+    "/runs/{run}/queue?mode=audit",
+    "/runs/{run}/items?flaky=true",
+    "/runs/{run}/items?labelled=any",
+    "/runs/{run}/items/0-0",
 )
 _TRACED = """
 import sys, time, opengrade
@@ -57,7 +66,7 @@ print(1e6 * own / calls, 1e6 * (time.process_time() - whole) / calls)
 
 
 def server(bench: Bench) -> Iterator[Row]:
-    """Requests to a warm server, as the quickest of three."""
+    """A request's first time, with the work that it starts, and then the quickest of three."""
     for items in map(bench.size, (100, 100_000)):
         folder = bench.fresh("server")
         two_runs(folder, items)
@@ -66,16 +75,40 @@ def server(bench: Bench) -> Iterator[Row]:
             late = f"{run['shards'] - 1}-{(items - 1) % 1000 // 2}"
             for page in _PAGES:
                 path = page.format(run=run["id"], late=late, dataset=run["dataset_id"])
-                _settle(http, path)
-                yield _row(items, page, [_ms(http, "GET", path) for _ in range(3)])
+                yield _page(http, items, page, path)
     with serving(bench.fresh("server")) as http:
         for traces in map(bench.size, (2, 500)):
             as_json, as_protobuf = [], []
             for turn in range(0, 6, 2):
                 as_json.append(_ms(http, "POST", "/v1/traces", json=_export(traces, turn)))
                 as_protobuf.append(_ms(http, "POST", "/v1/traces", **_protobuf(traces, turn + 1)))
-            yield _row(traces, "OTLP export in JSON, two spans an item", as_json)
-            yield _row(traces, "OTLP export in protobuf, two spans an item", as_protobuf)
+            yield _row(traces, "OTLP export in JSON, two spans an item", as_json[0], as_json)
+            work = "OTLP export in protobuf, two spans an item"
+            yield _row(traces, work, as_protobuf[0], as_protobuf)
+
+
+def labelling(bench: Bench) -> Iterator[Row]:
+    """As `server`, on rows in four trials, with a label and a judge for one item in twenty."""
+    for rows in map(bench.size, (100, 100_000)):
+        folder = bench.fresh("labelling")
+        sets.write(folder / "trials.jsonl", _trials(rows))
+        with StubJudge() as judge:
+            command = "run trials.jsonl --metric contains --metric groundedness"
+            measure([*OPENGRADE, *command.split()], folder, variables_for(judge), exits=(1, 2))
+        measure([*OPENGRADE, "label", "latest", "0@trial=0", "groundedness", "fail"], folder)
+        with serving(folder) as http:
+            run = http.get("/api/v1/projects/default/run?reference=latest").json()
+            for page in _LABELLING_PAGES:
+                yield _page(http, rows, page, page.format(run=run["id"]))
+
+
+def _trials(rows: int) -> Iterator[sets.Json]:
+    for row in range(rows):
+        item, trial = divmod(row, 4)
+        answer = "It is shut." if row % 9 == 1 else "It is open."
+        fields = {"input": f"Is shop {item} open?", "reference": "open", "answer": answer}
+        documents = {"contexts": ["It is open."]} if item % 20 == 0 else {}
+        yield {"id": item, "trial": trial} | fields | documents
 
 
 def sdk(bench: Bench) -> Iterator[Row]:
@@ -110,22 +143,26 @@ def serving(folder: Path, variables: Mapping[str, str] = {}) -> Iterator[httpx.C
             process.terminate()
 
 
-def _settle(http: httpx.Client, path: str) -> None:
-    """Waits for the work that a page's first request leaves to the background."""
-    while 'progress" data-live' in (shown := http.get(path, follow_redirects=True)).text:
-        path = str(shown.url)
+def _page(http: httpx.Client, items: int, page: str, path: str) -> Row:
+    began, waiting_at = time.perf_counter(), path
+    # A first request may leave work to the background, and show its progress.
+    while 'progress" data-live' in (shown := http.get(waiting_at, follow_redirects=True)).text:
+        waiting_at = str(shown.url)
         time.sleep(0.2)
+    first = 1000 * (time.perf_counter() - began)
+    return _row(items, page, first, [_ms(http, "GET", path) for _ in range(3)])
 
 
 def _ms(http: httpx.Client, method: str, path: str, **content: Any) -> float:
     request = http.build_request(method, path, **content)
     began = time.perf_counter()
-    http.send(request).raise_for_status()
+    http.send(request, follow_redirects=True).raise_for_status()
     return 1000 * (time.perf_counter() - began)
 
 
-def _row(items: int, work: str, times: list[float]) -> Row:
-    return {"items": items, "work": work, "ms": min(times), "load": os.getloadavg()[0]}
+def _row(items: int, work: str, first: float, times: list[float]) -> Row:
+    figures = {"first ms": first, "ms": min(times), "load": os.getloadavg()[0]}
+    return {"items": items, "work": work} | figures
 
 
 def _export(traces: int, turn: int) -> sets.Json:
