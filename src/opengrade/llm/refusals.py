@@ -13,9 +13,9 @@ SERVED_SECONDS = 10.0
 NEEDLESS_REFUSALS = 3
 MOST_AT_ANY_PACE = 0.35
 # The share of refusals is taken over this many calls. It is above the usual one if it exceeds it
-# by this many standard errors: many before a quota has been met, and few after.
+# by this many standard errors: many before a quota has been met, and fewer after.
 RECENT_CALLS = 40
-FIRST_EXCESS, LATER_EXCESS = 5, 1.5
+FIRST_EXCESS, LATER_EXCESS = 5, 2.5
 IN_A_ROW = 8  # So many are a quota's, whatever is usual.
 
 

@@ -68,6 +68,11 @@ def test_refusals_that_have_nothing_to_do_with_the_pace_do_not_set_it():
     assert ran.seconds < 100  # Cut for each refusal, it would take 900.
 
 
+def test_nor_do_they_once_a_quota_has_been_met():
+    ran = simulate(Provider(limit=Bucket("requests", 3000, burst=1), refuses=0.1), 600)
+    assert ran.share_of_limit > 0.4
+
+
 def test_a_small_quota_that_names_no_wait_is_found():
     ran = simulate(Provider(limit=Window(15, tells=False)), 100)
     assert ran.share_of_limit > 0.9
