@@ -152,3 +152,24 @@ def test_a_pass_without_a_reference_names_the_spare_columns(judge, cli):
     assert found.passed
     junit = cli("report", found.id, "--format", "junit").out
     assert "Not checked: the columns vastaus: if one is the reference" in junit
+
+
+def test_the_suggested_min_scored_is_met_by_a_run_with_trials():
+    def trials(count, lacking=()):
+        return [
+            {"id": n, "trial": trial, "input": f"q{n}", "answer": "a"}
+            | ({} if (n, trial) in lacking else {"latency_ms": 5})
+            for n in range(10)
+            for trial in range(count)
+        ]
+
+    def gated(**more):
+        policy = {"latency": {"max_drop": 0.02, **more}}
+        data = trials(4, lacking={(n, 1) for n in range(4)})
+        return evaluate(data, metrics, policy=policy, baseline=before)
+
+    metrics = [{"kind": "latency", "config": {"max_ms": 10}}]
+    before = evaluate(trials(1), metrics)
+    (reason,) = gated().gate.reasons
+    assert "min_scored 0.9" in reason
+    assert gated(min_scored=0.9).passed

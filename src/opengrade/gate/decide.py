@@ -17,7 +17,7 @@ from opengrade.gate.quantity_rules import by_quantity
 from opengrade.gate.shrinkage import shrinkage
 from opengrade.gate.summary import MetricStats
 from opengrade.gate.unchecked import unchecked
-from opengrade.gate.unknown import RETRY
+from opengrade.gate.unknown import RETRY, share_to_state
 from opengrade.gate.verdict import BaselineUsed, Finding, FindingsOf, Gate, Remedy, Verdict
 from opengrade.gate.wording import worded
 
@@ -206,7 +206,8 @@ def _by_policy(scores: Scorecard, policy: Policy, analysis: Analysis) -> Iterato
         if metric.stats.only_compared and (any(counts_passes) or is_always_met):
             yield _no_threshold(scores, name, "threshold")
         if comparison and rule.max_drop is not None:
-            drop = DropRule(name, rule, level, metric.own_code)
+            share = share_to_state(metric.stats.scored, metric.stats.eligible)
+            drop = DropRule(name, rule, level, metric.own_code, share)
             yield from by_drop(comparison, comparison.metrics.get(name), drop)
         if rule.group_by:
             yield from by_group(metric, rule, analysis, level, most)

@@ -29,6 +29,8 @@ class DropRule(NamedTuple):
     level: float = LEVEL
     # The user's own process computed the metric.
     own_code: bool = False
+    # The highest `min_scored` that the run meets, which counts its trials and turns apart.
+    scored_share: float = 1.0
 
     @property
     def limit(self) -> float:
@@ -93,10 +95,7 @@ def judge_drop(found: Difference, rule: DropRule) -> Finding:
     spans = {"all": whole}
     if found.answered and (answered := _span(found.answered, bounds, accepts)).known.n:
         spans["answered"] = answered
-    share = min(
-        share_to_state(found.pairs, due),
-        share_to_state(found.candidate_scored, found.candidate_eligible),
-    )
+    share = min(share_to_state(found.pairs, due), rule.scored_share)
 
     if found.pairs:
         for over, span in spans.items():

@@ -7,7 +7,7 @@ from opengrade.gate.drops import DropRule, by_drop, obstacle
 from opengrade.gate.groups import GroupKey, group_name
 from opengrade.gate.levels import Scored, by_level
 from opengrade.gate.policy import Bounds, Rule
-from opengrade.gate.unknown import total, unknown
+from opengrade.gate.unknown import share_to_state, total, unknown
 from opengrade.gate.verdict import Finding, FindingsOf, Remedy, Verdict
 
 _REGROUP = [Remedy(code="regroup")]
@@ -37,7 +37,9 @@ def by_group(
 
     against = []
     for group, bounds in gated:
-        drop = DropRule(metric.name, bounds, level / len(gated), metric.own_code)
+        stats = group.metrics[metric.name]
+        share = share_to_state(stats.scored, stats.eligible)
+        drop = DropRule(metric.name, bounds, level / len(gated), metric.own_code, share)
         for each in _of_group(metric, group, drop, rule, analysis):
             if each.verdict != Verdict.PASS:
                 against.append(each.model_copy(update={"group_by": key, "group": group.value}))
