@@ -86,6 +86,20 @@ def test_the_same_themes_show_what_grew_and_what_was_fixed(judge):
         ("<b>french", 10, 10),
         ("<b>stale", 10, 0),
     ]
+    assert [each.unscored for each in themes] == [None] * 3
+
+
+def test_failures_that_the_run_did_not_score_are_not_shown_as_fixed(judge, cli):
+    def scored(name, status):
+        judge.respond = lambda request: by_overlap(request) if status == 200 else Reply("", status)
+        data = [{"input": f"q{n}", "answer": "It is stale.", "contexts": ["No."]} for n in range(6)]
+        opengrade.evaluate(data, None, ["groundedness"], name=name, no_cache=True, progress=False)
+
+    scored("before", 200)
+    scored("outage", 400)
+    judge.respond = sorting
+    shown = cli("explain", "outage", "--baseline", "before").out
+    assert "0 (0%); the baseline has 6, of which this run did not score 6" in shown
 
 
 def test_a_kind_that_the_first_sample_missed_gets_a_second_look(judge, monkeypatch):

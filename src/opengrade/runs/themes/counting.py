@@ -24,6 +24,8 @@ def counted_theme(
     own = members(failures)
     # Trials of one item would look alike.
     examples = list({split_row_id(each.item_id).item: each for each in own}.values())
+    earlier = members(baseline) if baseline else []
+    unscored = sum(each.item_id in failures.unscored for each in earlier)
     return Theme(
         **proposal._asdict(),
         **dict(_share(len(own), failures)),
@@ -32,7 +34,8 @@ def counted_theme(
             for each in examples[:EXAMPLES]
         ],
         goes_with=_associations(own, failures),
-        baseline=_share(len(members(baseline)), baseline) if baseline else None,
+        baseline=_share(len(earlier), baseline) if baseline else None,
+        unscored=_share(unscored, baseline) if baseline and unscored else None,
     )
 
 

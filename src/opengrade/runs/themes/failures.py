@@ -11,7 +11,7 @@ from opengrade.core.item import sample_rank
 from opengrade.core.result import ItemResults
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
-from opengrade.gate.columns import FAILING, ScoreColumns
+from opengrade.gate.columns import EXCUSED_SKIP, FAILING, SCORED, ScoreColumns
 from opengrade.gate.groups import group_name, likely_keys
 from opengrade.gate.summary import position
 from opengrade.runs.labels.overlay import LabelledShards
@@ -21,6 +21,7 @@ from opengrade.runs.themes.describing import described
 
 MAX_FAILURES = 3000
 _VALUES_COUNTED = 5000
+_KNOWN = SCORED | {EXCUSED_SKIP}
 
 # A key of an item's metadata, and its value.
 Trait = tuple[str, str]
@@ -35,6 +36,8 @@ class Failure(NamedTuple):
     text: str
     marks: tuple[str, ...]
     traits: tuple[Trait, ...]
+    # The metrics that it failed.
+    failed: frozenset[str]
 
 
 @dataclass
@@ -46,11 +49,19 @@ class Failures:
     rows: int = 0
     # How many of all the run's rows have each.
     traits: Counter[Trait] = field(default_factory=Counter)
+    # The ids of the baseline's failures whose failed metrics have no score in this run.
+    unscored: set[str] = field(default_factory=set)
 
 
-def failures_of(project: Workspace, run: Run) -> Failures:
-    shards, found = LabelledShards(project, run), Failures()
+def failures_of(project: Workspace, run: Run, baseline: Failures | None = None) -> Failures:
+    failed_before = {each.item_id: each.failed for each in baseline.sample} if baseline else {}
+    shards, found = LabelledShards(project, run), Failures(unscored=set(failed_before))
     commits = shards.commits()
+
+    def having(marks: tuple[str, ...], wanted: frozenset[str]) -> frozenset[str]:
+        return frozenset(
+            name for name, mark in zip(run.names, marks, strict=True) if mark in wanted
+        )
 
     def read(shard: int) -> list[tuple[str, Any, ItemResults]]:
         rows = zip(shards.items(shard), shards.results(shard, commits.get(shard)), strict=True)
@@ -63,12 +74,15 @@ def failures_of(project: Workspace, run: Run) -> Failures:
             traits = tuple((key, group_name(item["metadata"][key])) for key in likely_keys(item))
             has_room = len(found.traits) < _VALUES_COUNTED
             found.traits.update(each for each in traits if has_room or each in found.traits)
+            if name in failed_before and failed_before[name] <= having(marks, _KNOWN):
+                found.unscored.discard(name)
             if FAILING.isdisjoint(marks):
                 continue
             found.count += 1
             if (rank := sample_rank(name)) < last:
                 asked, text = shown_question(item), described(item, results)
-                found.sample.append(Failure(rank, name, place, asked, text, marks, traits))
+                failed = having(marks, FAILING)
+                found.sample.append(Failure(rank, name, place, asked, text, marks, traits, failed))
         found.rows += len(rows)
         found.sample = heapq.nsmallest(MAX_FAILURES, found.sample)
     return found

@@ -49,6 +49,9 @@ class Theme(Share):
     examples: list[Example] = Field(default=[])
     goes_with: list[Association] = Field(default=[])
     baseline: Share | None = None
+    unscored: Share | None = Field(
+        default=None, description="Those of `baseline` that this run did not score, if any."
+    )
 
 
 class Themes(Record):
