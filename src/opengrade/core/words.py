@@ -36,5 +36,20 @@ def letters(text: str) -> str:
     return _spaced(text).replace(" ", "")
 
 
+def find_whole_words(text: str, phrase: str) -> int:
+    """As `str.find`, but it passes over a place where the phrase begins or ends within a word."""
+    start = text.find(phrase)
+    while start >= 0 and (_splits_a_word(text, start) or _splits_a_word(text, start + len(phrase))):
+        start = text.find(phrase, start + 1)
+    return start
+
+
+def _splits_a_word(text: str, place: int) -> bool:
+    """Only letters with case count: many other scripts have no spaces, or join particles on."""
+    if not 0 < place < len(text):
+        return False
+    return all(each.lower() != each.upper() for each in text[place - 1 : place + 1])
+
+
 def _spaced(text: str) -> str:
     return normalize("NFKC", text).casefold().translate(_BLANKS)

@@ -42,7 +42,10 @@ class JsonMatch(FieldOptions[Values]):
             return skip("the reference is no JSON object or list", reason=SkipReason.UNREADABLE)
         said = json_in(case.answer_value)
         if not isinstance(said, dict | list):
-            return fail_min("the answer is no JSON object or list", **self._missing(references))
+            why = "the answer is no JSON object or list"
+            if isinstance(said, str) and said.lstrip().startswith("```"):
+                why += ", as it is in a code fence"
+            return fail_min(why, **self._missing(references))
         results = [self._against(each, said) for each in references]
         return max(results, key=lambda result: result.score or 0)
 

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 from unicodedata import normalize
 
+from opengrade.core.words import find_whole_words
 from opengrade.evaluators.numbers import (
     CURRENCY,
     Number,
@@ -65,27 +66,34 @@ def _may_spell(significant: list[str], text: str) -> bool:
     return _OTHER_SPELLING.search(text) is not None
 
 
-def holds(text: str, wanted: str, *, case_sensitive: bool) -> bool | None:
+def holds(
+    text: str, wanted: str, *, case_sensitive: bool, whole_words: bool = False
+) -> bool | None:
     """Neither 17 nor -7 holds 7. It is None where that is unsure, as for 3/7 or (7)."""
-    found = _holds(text, wanted, case_sensitive)
+    find = find_whole_words if whole_words else str.find
+    found = _holds(text, wanted, case_sensitive, find)
     if "(" not in text or "(" in wanted or not _DIGITS.search(wanted):
         return found
     plain = plain_text(text)
     signed = as_negatives(plain, keep_asides=True)
-    return found if signed == plain or _holds(signed, wanted, case_sensitive) == found else None
+    if signed == plain or _holds(signed, wanted, case_sensitive, find) == found:
+        return found
+    return None
 
 
-def _holds(text: str, wanted: str, case_sensitive: bool) -> bool | None:
+def _holds(
+    text: str, wanted: str, case_sensitive: bool, find: Callable[[str, str], int]
+) -> bool | None:
     def within(text: str, wanted: str) -> bool:
         if not case_sensitive:
             text, wanted = text.casefold(), wanted.casefold()
-        return normalize("NFC", wanted) in normalize("NFC", text)
+        return find(normalize("NFC", text), normalize("NFC", wanted)) >= 0
 
     text, wanted = text.strip(), wanted.strip()
     if wanted == text or not _DIGITS.search(normalize("NFKC", wanted)):
         return within(text, wanted)
     text = plain_text(text)
-    if _holds_as_written(text, wanted):
+    if _holds_as_written(text, wanted, find(text, wanted)):
         return True
     wanted, fenced, digits = _phrase(wanted)
     if digits and not digits(text):
@@ -106,9 +114,8 @@ def _holds(text: str, wanted: str, case_sensitive: bool) -> bool | None:
     return None if within(_fenced(text, in_parts=True), _fenced(wanted, in_parts=True)) else False
 
 
-def _holds_as_written(text: str, wanted: str) -> bool:
+def _holds_as_written(text: str, wanted: str, start: int) -> bool:
     """The usual case, which needs no respelling: no number runs over either end of the phrase."""
-    start = text.find(wanted)
     if start < 0 or not wanted[0].isalpha():  # A bare number may be a citation, or have a sign.
         return False
     end = start + len(wanted)

@@ -72,6 +72,9 @@ class ExactMatch(Check[Values]):
 class Contains(Check[Answer]):
     """Whether the answer contains the reference or, if it is set, `value`.
 
+    A reference matches whole words, so "I do not know" does not contain "no". `value` may be part
+    of a word, as may any text in a script without letter case, such as Chinese or Korean.
+
     A number matches whole: "17", "-$7", "7 million" and the citation "[Source 7]" do not contain
     "7", and "7.00" does, as "1,000" does "1000". "3.10" contains "3.1" only beside a currency, `%`
     or a unit such as `kg`, since it may be a version. Whether "3/7" holds 7 is unknown, as it is
@@ -93,7 +96,10 @@ class Contains(Check[Answer]):
 
     def score(self, case: Answer) -> EvaluationResult:
         wanted = case.references if isinstance(case, Referenced) else (str(self.value),)
-        found = [holds(case.answer, each, case_sensitive=self.case_sensitive) for each in wanted]
+        found = [
+            holds(case.answer, each, case_sensitive=self.case_sensitive, whole_words=not self.value)
+            for each in wanted
+        ]
         if any(found):
             return pass_("the answer contains the expected text")
         if None in found:
@@ -104,7 +110,8 @@ class Contains(Check[Answer]):
 class MustContain(Check[Required]):
     """Whether the answer contains every string of `metadata.must_contain`, in any letter case.
 
-    A number does not match inside another: "17 days" does not contain "7 days".
+    A string may be part of a word, so "refunds" contains "refund". A number does not match inside
+    another: "17 days" does not contain "7 days".
     """
 
     kind = "must_contain"

@@ -270,3 +270,21 @@ def test_other_ways_in_which_a_tool_says_how_it_ended(call, score):
 def test_a_tool_may_report_its_failure_in_its_output(output, label):
     item = {"id": "1", "input": "?", "context": {"tool_calls": [{"output": output}]}}
     assert result("tool_call_success", {}, item).label == label
+
+
+@pytest.mark.parametrize(
+    ("said", "reference", "label"),
+    [
+        ("I do not know.", "no", "FAIL"),
+        ("It is invalid.", "valid", "FAIL"),
+        ("It takes 30 daysx", "takes 30 days", "FAIL"),
+        ("Это невозможно.", "возможно", "FAIL"),
+        ("I know it: **no**.", "no", "PASS"),
+        ("It weighs 5kg.", "kg", "PASS"),
+        ("首都是北京。", "北京", "PASS"),
+        ("수도는 서울입니다.", "서울", "PASS"),
+    ],
+)
+def test_a_reference_is_contained_only_as_whole_words(said, reference, label):
+    assert result("contains", {}, answer(said, reference)).label == label
+    assert result("contains", {"value": reference}, answer(said)).label == "PASS"
