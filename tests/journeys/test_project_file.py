@@ -250,3 +250,15 @@ def test_metrics_that_do_not_apply_share_one_line_in_every_report(cli, write, ju
         text = Path(name).read_text()
         assert text.count("Not applicable to these items") == 1
         assert "not applicable" not in text
+
+
+def test_calibrate_reads_the_projects_dataset_as_a_run_does(
+    cli, judge, write, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    write("opengrade.yaml", "dataset: own.csv\ncolumns: {input: Q, actual_output: Said}\n")
+    write("own.csv", "Q,Said,human_label\nWhen?,At nine.,pass\nWhere?,No.,fail\n")
+    write("other.csv", "question,answer,human_label\nWhen?,At nine.,pass\nWhere?,No.,fail\n")
+    for file in ("own.csv", "other.csv"):
+        found = cli("judge", "calibrate", file, "--metric", "answer_relevance", "--json")
+        assert found.json["scored"] == 2

@@ -146,7 +146,7 @@ def calibrate(
             )
         else:
             entry = _configured(metric, metrics, config) or service.entry_of(metric, metrics)
-            items = read_dataset(file, options)
+            items = read_dataset(file, _read_options(file, options, config))
         entry = service.adjusted(entry, method, threshold)
     with output.bench(config, max_calls, max_cost) as bench:
         found = service.calibrate(
@@ -193,6 +193,15 @@ def _configured(metric: str | None, file: Path | None, config: Path | None) -> "
         return None
     entries = project_request(config).load_metrics().entries
     return next((each for each in entries if (each.name or each.kind) == metric), None)
+
+
+def _read_options(file: str, given: "ReadOptions", config: Path | None) -> "ReadOptions":
+    """The project file says how to read its own dataset, and no other."""
+    from opengrade.sdk.project_file import project_request
+
+    request = project_request(config, **given.model_dump(exclude_unset=True))
+    is_its_dataset = request.dataset and Path(request.dataset).resolve() == Path(file).resolve()
+    return request.read_options if is_its_dataset else given
 
 
 def _stored(

@@ -4,6 +4,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from opengrade.core.errors import ConflictError, InputError, NotFoundError
+from opengrade.core.text import quoted
 from opengrade.core.workspace import Workspace
 from opengrade.gate.verdict import BaselineUsed, Verdict
 from opengrade.runs.baselines.pointers import Baseline, Move, create_pointer, pointer_of
@@ -57,7 +58,10 @@ def for_gate(project: Workspace, reference: str, candidate: Run, *, may_set: boo
         if reference != candidate.options.name and not any(runs_called(project, reference)):
             if reference.lower().endswith(RUN_FILES):
                 return Found(None, BaselineUsed(file=reference, missing="no_file"))
-            raise _unknown(reference)
+            raise NotFoundError(
+                f"{_unknown(reference)}. To begin that baseline, make a run with "
+                f"--name {quoted(reference[:100])}"
+            )
         earlier = _earlier_complete(project, reference, candidate)
         if may_set and len(earlier) == 1:
             first = Move(how="first", run_id=earlier[0].id, by=project.actor)
