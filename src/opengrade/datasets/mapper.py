@@ -181,7 +181,7 @@ class Mapper:
     def _read_answer(self, item: Json, context: Json, faults: list[_Fault]) -> None:
         """Leaves only the answer in `actual_output`, and moves the rest to the context."""
         said = item.get("actual_output", "")
-        if type(said) is not str or said.startswith(MAY_BE_MORE):
+        if type(said) is not str or said.lstrip().startswith(MAY_BE_MORE):
             if self._names_the_answer:
                 item["actual_output"] = content_of(said)
                 context |= whole_mark(item["actual_output"])

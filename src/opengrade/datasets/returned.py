@@ -114,6 +114,8 @@ def _split(value: Any, answer_keys: frozenset[str]) -> Returned:
     if (said := content_of(value)) is not value:
         reply = plain(value)
         _check_model_reply(reply)
+        if isinstance(said, str):
+            _check_traceback(said)
         calls = calls_in(_turns(messages_in(reply)))
         return Returned(said, limit_mark(reply) | ({"tool_calls": calls} if calls else {}))
     given = fields_of(value)
@@ -330,7 +332,8 @@ def _check_error(given: Mapping[Any, Any]) -> None:
 
 
 def _says_failed(status: Any) -> bool:
-    return isinstance(status, str) and fold(status) in ("failed", "failure", "fail")
+    """`fail` is a checker's verdict, beside `pass`, and so an answer."""
+    return isinstance(status, str) and fold(status) in ("failed", "failure")
 
 
 def _check_traceback(text: str) -> None:
