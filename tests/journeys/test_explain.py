@@ -100,6 +100,18 @@ def test_failures_that_the_run_did_not_score_are_not_shown_as_fixed(judge, cli):
     judge.respond = sorting
     shown = cli("explain", "outage", "--baseline", "before").out
     assert "0 (0%); the baseline has 6, of which this run did not score 6" in shown
+    shown = cli("explain", "before", "--baseline", "outage").out
+    assert "6 (100%); the baseline has 0, and did not score 6 of these" in shown
+
+
+def test_a_failure_that_lost_its_reference_is_not_shown_as_fixed(judge, cli):
+    data = [{"id": n, "input": f"q{n}", "answer": "It is stale."} for n in range(6)]
+    with_gold = [each | {"reference": "No."} for each in data]
+    opengrade.evaluate(with_gold, None, ["exact_match"], name="before")
+    opengrade.evaluate([*with_gold[:2], *data[2:]], None, ["exact_match"], name="after")
+    judge.respond = sorting
+    shown = cli("explain", "after", "--baseline", "before").out
+    assert "the baseline has 6, of which this run did not score 4" in shown
 
 
 def test_a_kind_that_the_first_sample_missed_gets_a_second_look(judge, monkeypatch):

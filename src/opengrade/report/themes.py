@@ -29,6 +29,9 @@ def size(theme: Theme) -> str:
     if theme.unscored:  # They may have been mended or not, so no fall is claimed.
         earlier, unscored = _count(theme.baseline), _count(theme.unscored)
         return f"{words}; the baseline has {earlier}, of which this run did not score {unscored}"
+    if theme.unscored_in_baseline:
+        earlier, unscored = _count(theme.baseline), _count(theme.unscored_in_baseline)
+        return f"{words}; the baseline has {earlier}, and did not score {unscored} of these"
     if theme.baseline.count == theme.count:
         return f"{words}, as in the baseline"
     way = "up" if theme.count > theme.baseline.count else "down"

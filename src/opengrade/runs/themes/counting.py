@@ -25,7 +25,6 @@ def counted_theme(
     # Trials of one item would look alike.
     examples = list({split_row_id(each.item_id).item: each for each in own}.values())
     earlier = members(baseline) if baseline else []
-    unscored = sum(each.item_id in failures.unscored for each in earlier)
     return Theme(
         **proposal._asdict(),
         **dict(_share(len(own), failures)),
@@ -35,8 +34,14 @@ def counted_theme(
         ],
         goes_with=_associations(own, failures),
         baseline=_share(len(earlier), baseline) if baseline else None,
-        unscored=_share(unscored, baseline) if baseline and unscored else None,
+        unscored=_unscored(earlier, baseline) if baseline else None,
+        unscored_in_baseline=_unscored(own, failures),
     )
+
+
+def _unscored(members: Sequence[Failure], failures: Failures) -> Share | None:
+    count = sum(each.item_id in failures.unscored for each in members)
+    return _share(count, failures) if count else None
 
 
 def _share(some: int, failures: Failures) -> Share:

@@ -60,8 +60,8 @@ def explain_run(project: Workspace, request: Explain) -> Themes:
         raise InputError("themes need a model; set LLM_MODEL")
     if not project.runtime.capture_content:
         raise InputError("themes need the judges' notes, and CONTENT_CAPTURE_ENABLED is false")
-    theirs = failures_of(project, baseline) if baseline else None
-    ours = failures_of(project, run, theirs)
+    theirs = failures_of(project, baseline, run) if baseline else None
+    ours = failures_of(project, run, baseline)
     session = JudgeSession(
         project, use_cache=not request.no_cache, budget=request.budget, dry_run=request.dry_run
     )

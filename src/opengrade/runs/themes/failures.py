@@ -4,24 +4,24 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice, zip_longest
+from itertools import chain, compress, islice, zip_longest
 from typing import Any, NamedTuple
 
 from opengrade.core.item import sample_rank
-from opengrade.core.result import ItemResults
+from opengrade.core.result import ItemResults, SkipReason
 from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
-from opengrade.gate.columns import EXCUSED_SKIP, FAILING, SCORED, ScoreColumns
+from opengrade.gate.columns import FAILING, SCORED, ScoreColumns
 from opengrade.gate.groups import group_name, likely_keys
 from opengrade.gate.summary import position
 from opengrade.runs.labels.overlay import LabelledShards
 from opengrade.runs.results import shown_question
 from opengrade.runs.run import Run
+from opengrade.runs.shards import Shards
 from opengrade.runs.themes.describing import described
 
 MAX_FAILURES = 3000
 _VALUES_COUNTED = 5000
-_KNOWN = SCORED | {EXCUSED_SKIP}
 
 # A key of an item's metadata, and its value.
 Trait = tuple[str, str]
@@ -49,19 +49,13 @@ class Failures:
     rows: int = 0
     # How many of all the run's rows have each.
     traits: Counter[Trait] = field(default_factory=Counter)
-    # The ids of the baseline's failures whose failed metrics have no score in this run.
+    # The ids of those that the run it is compared with did not score.
     unscored: set[str] = field(default_factory=set)
 
 
-def failures_of(project: Workspace, run: Run, baseline: Failures | None = None) -> Failures:
-    failed_before = {each.item_id: each.failed for each in baseline.sample} if baseline else {}
-    shards, found = LabelledShards(project, run), Failures(unscored=set(failed_before))
+def failures_of(project: Workspace, run: Run, compared_with: Run | None = None) -> Failures:
+    shards, found = LabelledShards(project, run), Failures()
     commits = shards.commits()
-
-    def having(marks: tuple[str, ...], wanted: frozenset[str]) -> frozenset[str]:
-        return frozenset(
-            name for name, mark in zip(run.names, marks, strict=True) if mark in wanted
-        )
 
     def read(shard: int) -> list[tuple[str, Any, ItemResults]]:
         rows = zip(shards.items(shard), shards.results(shard, commits.get(shard)), strict=True)
@@ -74,18 +68,37 @@ def failures_of(project: Workspace, run: Run, baseline: Failures | None = None) 
             traits = tuple((key, group_name(item["metadata"][key])) for key in likely_keys(item))
             has_room = len(found.traits) < _VALUES_COUNTED
             found.traits.update(each for each in traits if has_room or each in found.traits)
-            if name in failed_before and failed_before[name] <= having(marks, _KNOWN):
-                found.unscored.discard(name)
             if FAILING.isdisjoint(marks):
                 continue
             found.count += 1
             if (rank := sample_rank(name)) < last:
                 asked, text = shown_question(item), described(item, results)
-                failed = having(marks, FAILING)
+                failed = frozenset(compress(run.names, (mark in FAILING for mark in marks)))
                 found.sample.append(Failure(rank, name, place, asked, text, marks, traits, failed))
         found.rows += len(rows)
         found.sample = heapq.nsmallest(MAX_FAILURES, found.sample)
+    if compared_with:
+        found.unscored = _unscored_in(project, compared_with, found.sample)
     return found
+
+
+def _unscored_in(project: Workspace, run: Run, failures: Iterable[Failure]) -> set[str]:
+    """Returns the ids of another run's failures that this run did not score."""
+    pending = {each.item_id: each.failed for each in failures}
+    shards = Shards(project, run)
+    commits = shards.commits()
+    for columns in ahead(lambda n: shards.columns(n, commits.get(n)), range(run.shards)):
+        for name, marks, values in columns.rows():
+            if name not in pending:
+                continue
+            known = {
+                metric
+                for metric, mark, value in zip(columns.marks, marks, values, strict=True)
+                if mark in SCORED or value == SkipReason.UNANSWERABLE  # It rightly declined.
+            }
+            if pending[name] <= known:
+                del pending[name]
+    return set(pending)
 
 
 def varied(failures: Iterable[Failure], most: int) -> Sequence[Failure]:

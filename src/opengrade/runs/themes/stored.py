@@ -52,6 +52,9 @@ class Theme(Share):
     unscored: Share | None = Field(
         default=None, description="Those of `baseline` that this run did not score, if any."
     )
+    unscored_in_baseline: Share | None = Field(
+        default=None, description="Those of this run that the baseline did not score, if any."
+    )
 
 
 class Themes(Record):
