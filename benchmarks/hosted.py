@@ -55,7 +55,7 @@ class Model:
 
 
 def hosted(bench: Bench) -> Iterator[Row]:
-    """A first run, with each tool at its default concurrency. Ragas is left out of the larger."""
+    """A first run, with each tool at its default concurrency. Ragas is left out of the largest."""
     for dataset in _datasets(bench):
         items = sum(1 for _ in sets.read(dataset))
         peers = []
@@ -102,6 +102,7 @@ def local(bench: Bench) -> Iterator[Row]:
 
 
 def _datasets(bench: Bench) -> Iterator[Path]:
+    yield sets.write(bench.work / "few.jsonl", sets.tickets(bench.size(10)))
     yield bench.dataset or sets.write(bench.work / "small.jsonl", sets.tickets(bench.size(100)))
     yield sets.write(bench.work / "tickets.jsonl", sets.tickets(bench.size(1000)))
 
