@@ -109,6 +109,25 @@ def test_an_answer_that_only_looks_like_a_failure_is_scored(app):
     assert labels(whole) == ["PASS"] * 2
 
 
+def test_a_checkers_verdict_of_fail_is_an_answer(app):
+    assert labels(asked(app, [{"status": "fail", "reason": "No thesis."}], [PII])) == ["PASS"]
+
+
+@pytest.mark.parametrize(
+    "said", ["\n" + TRACEBACK, {"choices": [{"message": {"content": TRACEBACK}}]}]
+)
+def test_a_traceback_fails_in_a_file_as_from_a_task(said):
+    assert labels(opengrade.evaluate([{"input": "?", "answer": said}], None, [PII])) == ["FAIL"]
+    assert labels(opengrade.evaluate([{"input": "?"}], lambda _: said, [PII])) == ["FAIL"]
+
+
+def test_a_chat_may_have_messages_without_words():
+    messages = [{"role": "user", "text": "Hi."}, {"role": "tool", "name": "x", "output": "1"}]
+    messages += [{"role": "assistant", "text": "Hello."}]
+    rows = [{"messages": messages, "reference": "Hello."}]
+    assert opengrade.evaluate(rows, metrics=["exact_match"]).passed
+
+
 def test_an_answer_that_met_the_token_limit_is_scored_and_marked(app):
     def completion(reason):
         return {"choices": [{"message": {"content": ANSWER}, "finish_reason": reason}]}
@@ -218,10 +237,23 @@ def test_a_number_in_parentheses_may_be_negative(kind):
         ("Within two hundred (200) days.", "200", "PASS"),
         ("A fee of twenty-five percent (25%).", "25%", "PASS"),
         ("Inception (2010)", "2010", "PASS"),
+        ("Smith et al. (2020)", "2020", "PASS"),
+        ("Mamma Mia! (2008)", "2008", "PASS"),
+        ("Net income was only (200).", "200", "SKIPPED"),
         ("It is long (200 days).", "200", "PASS"),
     ]
     rows = [{"input": "?", "answer": said, "reference": gold} for said, gold, _ in cases]
     assert labels(opengrade.evaluate(rows, metrics=[kind])) == [label for *_, label in cases]
+
+
+def test_a_questions_number_in_parentheses_may_be_repeated_with_either_sign():
+    cases = [
+        ("The Basic plan ($20) with 3 seats costs?", "3 seats at $20 cost $60.", "60"),
+        ("The Basic plan ($20) with 3 seats costs?", "Basic ($20) for 3 is $60.", "60"),
+        ("Income was (200), and rose by 50. Now?", "-200 + 50 = -150", "-150"),
+    ]
+    rows = [{"input": asked, "answer": said, "reference": gold} for asked, said, gold in cases]
+    assert labels(opengrade.evaluate(rows, metrics=["numeric_match"])) == ["PASS"] * 3
 
 
 def test_an_expected_call_that_failed_in_other_frameworks_words():

@@ -9,6 +9,10 @@ UNSPACED = (
     "\U00020000-\U000323af"
 )
 _WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]+")
+# As in B12 and can't.
+_REST_OF_A_WORD = re.compile(r"\d|['’][tT]\b")
+# An object is read as its JSON, which spells white space with letters.
+_JSON_SPACES = ("\\n", "\\r", "\\t")
 
 
 class _Blanks(dict[int, int]):
@@ -48,7 +52,13 @@ def _splits_a_word(text: str, place: int) -> bool:
     """Only letters with case count: many other scripts have no spaces, or join particles on."""
     if not 0 < place < len(text):
         return False
-    return all(each.lower() != each.upper() for each in text[place - 1 : place + 1])
+    if not _has_case(text[place - 1]) or text.endswith(_JSON_SPACES, 0, place):
+        return False
+    return _has_case(text[place]) or _REST_OF_A_WORD.match(text, place) is not None
+
+
+def _has_case(character: str) -> bool:
+    return character.lower() != character.upper()
 
 
 def _spaced(text: str) -> str:

@@ -101,9 +101,10 @@ _IN_WORDS = re.compile(
     r"(?:[ -](?:thousand|million|billion))*(?: (?:per ?cent|dollars?|euros?|pounds?))? $",
     re.IGNORECASE,
 )
-# An aside follows what it is about, and a figure that is stated follows a verb or a preposition.
+# An aside follows what it is about. A stated figure follows a verb, a preposition or a hedge.
 _BEFORE_AN_ASIDE = re.compile(
-    r"\b(?!(?:is|are|was|were|be|been|equals?|totall?ed|of|to|at|by|from|and)\b)\w+[*\"”]* $",
+    r"\b(?!(?:is|are|was|were|be|been|equals?|totall?ed|of|to|at|by|from|and"
+    r"|only|just|about|around|nearly|almost|roughly|approximately)\b)\w+[*\"”.!?]* $",
     re.IGNORECASE,
 )
 
@@ -141,8 +142,8 @@ def without_citations(text: str) -> str:
 def as_negatives(text: str, *, keep_asides: bool = False) -> str:
     """Returns a plain text as an accountant reads it, to whom `(200)` is -200.
 
-    A year stays, and so does the figure after a number in words, as in "two hundred (200) days".
-    With `keep_asides`, so does one that follows a noun, as in "the Basic plan ($20)".
+    A year after a name stays, and so does the figure in "two hundred (200) days". With
+    `keep_asides`, so does any that follows a noun, as in "the Basic plan ($20)".
     """
 
     def negated(found: re.Match[str]) -> str:

@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter
 from decimal import Decimal
+from itertools import chain
 from typing import Literal
 from unicodedata import normalize
 
@@ -70,11 +71,11 @@ class NumericMatch(Check[Figures]):
     so by default are numbers that repeat the question. An item whose reference has no number does
     not apply. It is unknown if the reference has several, or if the result rests on a form that
     cannot be read for sure, such as `3/4` within a sentence, which may be a date, or `(200)`,
-    which may be negative. A year in parentheses and "two hundred (200)" are positive.
+    which may be negative. "Smith (2020)" and "two hundred (200)" are positive.
     """
 
     kind = "numeric_match"
-    version = 2
+    version = 3
     binary = True
     abs_tolerance: NonNegativeFloat = Field(default=0, description="The most that it may be off.")
     rel_tolerance: NonNegativeFloat = Field(
@@ -89,11 +90,11 @@ class NumericMatch(Check[Figures]):
 
     def score(self, case: Figures) -> EvaluationResult:
         result = self._match(case)
-        texts = [case.answer, case.question, *case.references]
+        texts = [case.answer, *case.references]
         if not any("(" in text or "（" in text for text in texts):
             return result
-        answer, question, *references = (as_negatives(plain_text(text)) for text in texts)
-        signed = replace(case, answer=answer, question=question, references=tuple(references))
+        answer, *references = (as_negatives(plain_text(text)) for text in texts)
+        signed = replace(case, answer=answer, references=tuple(references))
         if self._match(signed).label == result.label:
             return result
         return skip("a number in parentheses may be negative", reason=SkipReason.UNREADABLE)
@@ -126,10 +127,14 @@ class NumericMatch(Check[Figures]):
         said = self._read(case.answer)
         if self.pick != "all":
             return said[:1] if self.pick == "first" else said[-1:]
-        asked = list(map(_identity, self._read(case.question)))
-        if list(map(_identity, said[:-1])) == asked:  # As in "5 x 1 = 5".
+        # The question's (20) may be repeated as 20 or as -20.
+        question = plain_text(case.question)
+        readings = {question, as_negatives(question)}
+        asked = [list(map(_identity, self._read(each))) for each in readings]
+        if list(map(_identity, said[:-1])) in asked:  # As in "5 x 1 = 5".
             return said[-1:]
-        return [each for each in said if _identity(each) not in asked] or said
+        repeats = set(chain.from_iterable(asked))
+        return [each for each in said if _identity(each) not in repeats] or said
 
     def _is_near(self, said: Decimal, gold: Decimal) -> bool:
         share = Decimal(str(self.rel_tolerance)) * abs(gold)

@@ -72,8 +72,9 @@ class ExactMatch(Check[Values]):
 class Contains(Check[Answer]):
     """Whether the answer contains the reference or, if it is set, `value`.
 
-    A reference matches whole words, so "I do not know" does not contain "no". `value` may be part
-    of a word, as may any text in a script without letter case, such as Chinese or Korean.
+    A reference matches whole words, so "I do not know" does not contain "no", nor "can't" "can".
+    It reads no meaning: "not refundable" and "non-refundable" contain "refundable". `value` may be
+    part of a word, as may any text in a script without letter case, such as Chinese or Korean.
 
     A number matches whole: "17", "-$7", "7 million" and the citation "[Source 7]" do not contain
     "7", and "7.00" does, as "1,000" does "1000". "3.10" contains "3.1" only beside a currency, `%`
@@ -83,7 +84,7 @@ class Contains(Check[Answer]):
     """
 
     kind = "contains"
-    version = 3
+    version = 4
     binary = True
     value: str | None = Field(
         default=None, pattern=r"\S", description="Text to look for in place of the reference."
@@ -115,7 +116,7 @@ class MustContain(Check[Required]):
     """
 
     kind = "must_contain"
-    version = 3
+    version = 4
     binary = True
 
     def score(self, case: Required) -> EvaluationResult:
