@@ -66,7 +66,10 @@ def _contain(chunks: dict[str, str], written: str) -> bool:
     if not (passage := letters(written)):
         return False
     whole = {text for text, chunk in chunks.items() if passage in chunk}
-    if any(_numbers(written) <= _numbers(text) for text in whole):
+    if any(_has_as_sentences(text, written) for text in whole):
+        return True
+    numbers = _numbers(written) if whole else set()
+    if any(not numbers or numbers <= _numbers(text) for text in whole):
         return True
     others = [(text, chunk) for text, chunk in chunks.items() if text not in whole]
     reached = 0
@@ -74,6 +77,14 @@ def _contain(chunks: dict[str, str], written: str) -> bool:
         if start <= reached:
             reached = max(reached, end)
     return reached == len(passage)
+
+
+def _has_as_sentences(text: str, written: str) -> bool:
+    """The usual case, in which no number can be cut, so that none needs the slow reading."""
+    before, found, after = text.partition(written)
+    opens = not before or (before.endswith((". ", "\n")) and written[0].isupper())
+    closes = not after or (written.endswith((".", "!", "?")) and after[0].isspace())
+    return bool(found) and opens and closes
 
 
 def _without_markup(text: str) -> str:

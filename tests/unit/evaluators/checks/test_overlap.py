@@ -65,6 +65,9 @@ def test_another_number_is_another_passage():
     assert recall(["Allow 3–5 days at −5 degrees."], ["Allow 3-5 days at -5 degrees."]) == 1
     assert recall(["It costs 1500 euros."], ["It costs 1,500 euros."]) == 1
     assert recall(["The fee is 1.", "5% a month."], ["The fee is 1.5% a month."]) == 1
+    assert recall(["Pay now. The fee is 1.5% a month."], ["The fee is 1."]) == 0
+    assert recall(["It is -Rs. 500 a month."], ["500 a month."]) == 0
+    assert recall(["Pay now. The fee is 1. It is low."], ["The fee is 1."]) == 1
 
 
 def test_a_links_address_is_markup():
