@@ -27,7 +27,7 @@ _COMMANDS = (
     "export main --output main.jsonl.gz",
     "gate next --baseline main.jsonl.gz",
     "runs",
-    "delete main",
+    "delete next",
 )
 _EVALUATE = """
 import sys, opengrade
