@@ -112,6 +112,9 @@ def test_a_failure_that_lost_its_reference_is_not_shown_as_fixed(judge, cli):
     judge.respond = sorting
     shown = cli("explain", "after", "--baseline", "before").out
     assert "the baseline has 6, of which this run did not score 4" in shown
+    mended = [each | {"answer": "No."} for each in with_gold[:5]]
+    opengrade.evaluate(mended, None, ["exact_match"], name="mended")
+    assert "0 (0%), down from 6" in cli("explain", "mended", "--baseline", "before").out
 
 
 def test_a_kind_that_the_first_sample_missed_gets_a_second_look(judge, monkeypatch):

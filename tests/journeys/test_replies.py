@@ -76,6 +76,7 @@ def test_a_reported_failure_fails_every_metric(app):
     replies += [{"code": 500, "msg": "Broken.", "data": None}, {"exception": "KeyError"}]
     replies += [{"__type": "ThrottlingException", "message": "Slow down."}]
     replies += [sent('{"title": "Bad"}', headers={"Content-Type": "application/problem+json"})]
+    replies += [{"status": "fail", "message": "Unauthorized", "data": None}]
     replies += [{"status": "failed"}, {"status": "FAILURE", "reason": "Timeout.", "data": None}]
     chained = "\nDuring handling of the above exception, another exception occurred:\n\n"
     replies += [sent(TRACEBACK, headers=PLAIN), {"answer": TRACEBACK + chained + TRACEBACK}]
@@ -114,18 +115,26 @@ def test_a_checkers_verdict_of_fail_is_an_answer(app):
 
 
 @pytest.mark.parametrize(
-    "said", ["\n" + TRACEBACK, {"choices": [{"message": {"content": TRACEBACK}}]}]
+    "said",
+    [
+        "\n" + TRACEBACK,
+        {"choices": [{"message": {"content": TRACEBACK}}]},
+        [{"role": "assistant", "content": TRACEBACK}],
+    ],
 )
 def test_a_traceback_fails_in_a_file_as_from_a_task(said):
     assert labels(opengrade.evaluate([{"input": "?", "answer": said}], None, [PII])) == ["FAIL"]
     assert labels(opengrade.evaluate([{"input": "?"}], lambda _: said, [PII])) == ["FAIL"]
 
 
-def test_a_chat_may_have_messages_without_words():
+def test_only_a_tools_message_may_be_without_words():
     messages = [{"role": "user", "text": "Hi."}, {"role": "tool", "name": "x", "output": "1"}]
     messages += [{"role": "assistant", "text": "Hello."}]
     rows = [{"messages": messages, "reference": "Hello."}]
     assert opengrade.evaluate(rows, metrics=["exact_match"]).passed
+    messages[-1] = {"role": "assistant", "output": "Hello."}
+    with pytest.raises(InputError):
+        opengrade.evaluate(rows, metrics=["exact_match"])
 
 
 def test_an_answer_that_met_the_token_limit_is_scored_and_marked(app):
@@ -240,6 +249,8 @@ def test_a_number_in_parentheses_may_be_negative(kind):
         ("Smith et al. (2020)", "2020", "PASS"),
         ("Mamma Mia! (2008)", "2008", "PASS"),
         ("Net income was only (200).", "200", "SKIPPED"),
+        ("Net income was approx. (2000).", "2000", "SKIPPED"),
+        ("It was a loss. ($200)", "$200", "SKIPPED"),
         ("It is long (200 days).", "200", "PASS"),
     ]
     rows = [{"input": "?", "answer": said, "reference": gold} for said, gold, _ in cases]
@@ -251,9 +262,12 @@ def test_a_questions_number_in_parentheses_may_be_repeated_with_either_sign():
         ("The Basic plan ($20) with 3 seats costs?", "3 seats at $20 cost $60.", "60"),
         ("The Basic plan ($20) with 3 seats costs?", "Basic ($20) for 3 is $60.", "60"),
         ("Income was (200), and rose by 50. Now?", "-200 + 50 = -150", "-150"),
+        ("Basic ($20) minus Pro ($40)?", "It is -$20, since Pro is $40.", "-20"),
+        ("The Basic plan ($20) with 3 seats costs?", "-$20, or maybe $60", "60"),
     ]
     rows = [{"input": asked, "answer": said, "reference": gold} for asked, said, gold in cases]
-    assert labels(opengrade.evaluate(rows, metrics=["numeric_match"])) == ["PASS"] * 3
+    found = labels(opengrade.evaluate(rows, metrics=["numeric_match"]))
+    assert found == ["PASS"] * 2 + ["SKIPPED"] * 3
 
 
 def test_an_expected_call_that_failed_in_other_frameworks_words():

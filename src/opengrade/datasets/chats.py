@@ -87,12 +87,15 @@ def is_chat(value: Any, speakers: tuple[str, ...] = ("user",)) -> bool:
     spoken = [each for each in value if role_of(each) in speakers]
     if any(each.keys() & _SAYING_KEYS for each in spoken):
         return True
-    roles = {role_of(each) for each in value if "role" in each}
-    if not roles:
-        return bool(spoken)
-    # `text` and `value` name much else, so they count only among the roles that a chat has.
-    has_words = any(each.keys() & {"text", "value"} for each in spoken)
-    return has_words and roles <= {"user", "assistant", "system", "tool"}
+    return bool(spoken) and all(_is_message(each) for each in value if "role" in each)
+
+
+def _is_message(record: Json) -> bool:
+    """`text` and `value` name much else, so they count only beside a role that a chat has."""
+    if role_of(record) == "tool":
+        return True
+    has_words = bool(record.keys() & {*_SAYING_KEYS, "text", "value"})
+    return has_words and role_of(record) in ("user", "assistant", "system")
 
 
 def role_of(message: Any) -> str | None:

@@ -95,7 +95,11 @@ def split_returned(value: Any, answer_keys: frozenset[str] = frozenset()) -> Ret
         if not answer_keys or keys_of(value) != answer_keys:
             raise
         return Returned(value, {WHOLE: True})
-    return found if found.answer is value else expected(found, answer_keys)
+    if found.answer is value:
+        return found
+    if isinstance(found.answer, str):
+        _check_traceback(found.answer)
+    return expected(found, answer_keys)
 
 
 def expected(found: Returned, answer_keys: frozenset[str]) -> Returned:
@@ -114,8 +118,6 @@ def _split(value: Any, answer_keys: frozenset[str]) -> Returned:
     if (said := content_of(value)) is not value:
         reply = plain(value)
         _check_model_reply(reply)
-        if isinstance(said, str):
-            _check_traceback(said)
         calls = calls_in(_turns(messages_in(reply)))
         return Returned(said, limit_mark(reply) | ({"tool_calls": calls} if calls else {}))
     given = fields_of(value)
@@ -323,17 +325,14 @@ def _check_error(given: Mapping[Any, Any]) -> None:
     # FastAPI's errors have `detail` alone, and those of AWS have `__type`.
     if ("detail" in filled and filled <= {"detail", "code", "requestid"}) or "__type" in given:
         raise ReportedError(given)
-    if any(fold(str(key)) == "status" and _says_failed(given[key]) for key in given):
+    status = next((fold(str(given[key])) for key in given if fold(str(key)) == "status"), None)
+    if status in ("failed", "failure"):
         raise ReportedError(given)
-    # A lone `"success": false` may be a classifier's answer.
-    outcome = {"status_code": given.get("code"), **given}
-    if filled & {"message", "msg", "detail", "body"} and status_of(outcome) == FAILED:
-        raise ReportedError(given)
-
-
-def _says_failed(status: Any) -> bool:
-    """`fail` is a checker's verdict, beside `pass`, and so an answer."""
-    return isinstance(status, str) and fold(status) in ("failed", "failure")
+    # Without a message, `"success": false` or `"status": "fail"` may be a classifier's answer.
+    if filled & {"message", "msg", "detail", "body"}:
+        outcome = {"status_code": given.get("code"), **given}
+        if status == "fail" or status_of(outcome) == FAILED:
+            raise ReportedError(given)
 
 
 def _check_traceback(text: str) -> None:

@@ -104,7 +104,7 @@ _IN_WORDS = re.compile(
 # An aside follows what it is about. A stated figure follows a verb, a preposition or a hedge.
 _BEFORE_AN_ASIDE = re.compile(
     r"\b(?!(?:is|are|was|were|be|been|equals?|totall?ed|of|to|at|by|from|and"
-    r"|only|just|about|around|nearly|almost|roughly|approximately)\b)\w+[*\"”.!?]* $",
+    r"|only|just|about|around|nearly|almost|roughly|approx(?:imately)?)\b)\w+[*\"”]* $",
     re.IGNORECASE,
 )
 
@@ -149,10 +149,12 @@ def as_negatives(text: str, *, keep_asides: bool = False) -> str:
     def negated(found: re.Match[str]) -> str:
         before = text[max(found.start() - 60, 0) : found.start()]
         if not found["outer"]:
-            is_aside = _BEFORE_AN_ASIDE.search(before)
             if _IN_WORDS.search(before):
                 return found[0]
-            if is_aside and (keep_asides or _YEAR.fullmatch(found["inner"])):
+            if keep_asides and _BEFORE_AN_ASIDE.search(before):
+                return found[0]
+            name = before.rstrip(" .!?") + " "  # As in "Smith et al. (2020)".
+            if _YEAR.fullmatch(found["inner"]) and _BEFORE_AN_ASIDE.search(name):
                 return found[0]
         return f" -{found['outer'] or ''}{found['inner']}"
 

@@ -26,16 +26,19 @@ def size(theme: Theme) -> str:
     words += ")"
     if theme.baseline is None:
         return words
-    if theme.unscored:  # They may have been mended or not, so no fall is claimed.
-        earlier, unscored = _count(theme.baseline), _count(theme.unscored)
-        return f"{words}; the baseline has {earlier}, of which this run did not score {unscored}"
-    if theme.unscored_in_baseline:
-        earlier, unscored = _count(theme.baseline), _count(theme.unscored_in_baseline)
-        return f"{words}; the baseline has {earlier}, and did not score {unscored} of these"
-    if theme.baseline.count == theme.count:
-        return f"{words}, as in the baseline"
-    way = "up" if theme.count > theme.baseline.count else "down"
-    return f"{words}, {way} from {_count(theme.baseline)}"
+    # A rise or a fall is claimed only if it holds however the unscored failures would come out.
+    earlier, change = _count(theme.baseline), theme.count - theme.baseline.count
+    ours, theirs = theme.unscored_in_baseline, theme.unscored
+    if change > (ours.count if ours else 0):
+        return f"{words}, up from {earlier}"
+    if -change > (theirs.count if theirs else 0):
+        return f"{words}, down from {earlier}"
+    in_baseline = f"{words}; the baseline has {earlier}"
+    if ours and (change > 0 or not theirs):
+        return f"{in_baseline}, and did not score {_count(ours)} of these"
+    if theirs:
+        return f"{in_baseline}, of which this run did not score {_count(theirs)}"
+    return f"{words}, as in the baseline"
 
 
 def _count(part: Share) -> str:

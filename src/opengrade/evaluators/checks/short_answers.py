@@ -4,7 +4,6 @@ import re
 import string
 from collections import Counter
 from decimal import Decimal
-from itertools import chain
 from typing import Literal
 from unicodedata import normalize
 
@@ -90,11 +89,13 @@ class NumericMatch(Check[Figures]):
 
     def score(self, case: Figures) -> EvaluationResult:
         result = self._match(case)
-        texts = [case.answer, *case.references]
+        texts = [case.answer, case.question, *case.references]
         if not any("(" in text or "（" in text for text in texts):
             return result
-        answer, *references = (as_negatives(plain_text(text)) for text in texts)
-        signed = replace(case, answer=answer, references=tuple(references))
+        answer, question, *references = (as_negatives(plain_text(text)) for text in texts)
+        if question != plain_text(case.question):  # Its (20) may be repeated as 20 or as -20.
+            question = f"{question}\n{case.question}"
+        signed = replace(case, answer=answer, question=question, references=tuple(references))
         if self._match(signed).label == result.label:
             return result
         return skip("a number in parentheses may be negative", reason=SkipReason.UNREADABLE)
@@ -127,14 +128,10 @@ class NumericMatch(Check[Figures]):
         said = self._read(case.answer)
         if self.pick != "all":
             return said[:1] if self.pick == "first" else said[-1:]
-        # The question's (20) may be repeated as 20 or as -20.
-        question = plain_text(case.question)
-        readings = {question, as_negatives(question)}
-        asked = [list(map(_identity, self._read(each))) for each in readings]
-        if list(map(_identity, said[:-1])) in asked:  # As in "5 x 1 = 5".
+        asked = list(map(_identity, self._read(case.question)))
+        if list(map(_identity, said[:-1])) == asked:  # As in "5 x 1 = 5".
             return said[-1:]
-        repeats = set(chain.from_iterable(asked))
-        return [each for each in said if _identity(each) not in repeats] or said
+        return [each for each in said if _identity(each) not in asked] or said
 
     def _is_near(self, said: Decimal, gold: Decimal) -> bool:
         share = Decimal(str(self.rel_tolerance)) * abs(gold)
