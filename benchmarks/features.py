@@ -114,7 +114,11 @@ def _through(interface: str, folder: Path, items: int, variables: dict[str, str]
     judged = max(2, items // 10)
     sets.write(folder / "agent.jsonl", sets.episodes(items))
     sets.write(folder / "trials.jsonl", sets.episodes(items, trials=4))
-    gold = (each | {"expected_passages": each["contexts"][:2]} for each in sets.tickets(items))
+    # The second passage ends within a sentence, which is the slower kind to find.
+    gold = (
+        each | {"expected_passages": [each["contexts"][0], each["contexts"][1].rstrip(".")]}
+        for each in sets.tickets(items)
+    )
     sets.write(folder / "passages.jsonl", gold)
     named = (each | {"id": f"t{number}"} for number, each in enumerate(sets.tickets(judged)))
     sets.write(folder / "judged.jsonl", named)

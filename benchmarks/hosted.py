@@ -67,7 +67,7 @@ def hosted(bench: Bench) -> Iterator[Row]:
 
 
 def tuned(bench: Bench) -> Iterator[Row]:
-    """The same, with each peer at its best concurrency."""
+    """The same, with each peer taking 128 items at once."""
     for dataset in _datasets(bench):
         for tool in _tools(bench, sum(1 for _ in sets.read(dataset))):
             if tool in BEST_SETTINGS:

@@ -150,6 +150,7 @@ def python_of(bench: Bench, peer: str) -> Path:
     python = environment / "bin" / "python"
     if not python.exists():
         subprocess.run(["uv", "venv", "-q", "--python", sys.executable, environment], check=True)
-    sync = ["uv", "pip", "sync", "-q", "--python", python, pins]
+    # Without bytecode, a peer's first timed run would pay for compiling it.
+    sync = ["uv", "pip", "sync", "-q", "--compile-bytecode", "--python", python, pins]
     subprocess.run(sync, check=True)
     return python

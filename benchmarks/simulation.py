@@ -161,10 +161,21 @@ def limits(bench: Bench) -> Iterator[Row]:
         "15 in each clock minute, with no Retry-After": (Window(15, tells=False), 200),
     }
     for name, (limit, items) in cases.items():
-        ran = simulate(Provider(limit=limit), bench.size(items))
-        yield {"limit": name, "calls": ran.served, "of the limit": ran.share_of_limit} | {
-            "refused": ran.share_refused
-        }
+        yield _row(name, simulate(Provider(limit=limit), bench.size(items)))
+    shared = simulate(Provider(limit=Bucket("requests", 500)), bench.size(1000), clients=10)
+    yield _row("500 requests a minute, shared by ten scorers", shared)
+    for name, limit in {
+        "500 requests a minute": Bucket("requests", 500),
+        "3,000 requests a minute, by the second": Bucket("requests", 3000, burst=1),
+        "600,000 tokens a minute, by the second": Bucket("tokens", 600_000, burst=1),
+    }.items():
+        ran = simulate(Provider(limit=limit, refuses=0.1), bench.size(400))
+        yield _row(f"{name}, and a random tenth refused", ran)
+
+
+def _row(name: str, ran: Provider) -> Row:
+    shares = {"of the limit": ran.share_of_limit, "refused": ran.share_refused}
+    return {"limit": name, "calls": ran.served} | shares
 
 
 def queues(bench: Bench) -> Iterator[Row]:
