@@ -66,10 +66,7 @@ def _contain(chunks: dict[str, str], written: str) -> bool:
     if not (passage := letters(written)):
         return False
     whole = {text for text, chunk in chunks.items() if passage in chunk}
-    if any(_has_as_sentences(text, written) for text in whole):
-        return True
-    numbers = _numbers(written) if whole else set()
-    if any(not numbers or numbers <= _numbers(text) for text in whole):
+    if whole and _keep_its_numbers(whole, written):
         return True
     others = [(text, chunk) for text, chunk in chunks.items() if text not in whole]
     reached = 0
@@ -77,6 +74,14 @@ def _contain(chunks: dict[str, str], written: str) -> bool:
         if start <= reached:
             reached = max(reached, end)
     return reached == len(passage)
+
+
+def _keep_its_numbers(texts: set[str], written: str) -> bool:
+    """Whether one of the texts, which all have the passage's letters, also has its numbers."""
+    if any(_has_as_sentences(text, written) for text in texts):
+        return True
+    numbers = _numbers(written)
+    return not numbers or any(numbers <= _numbers(text) for text in texts)
 
 
 def _has_as_sentences(text: str, written: str) -> bool:
