@@ -81,7 +81,7 @@ class Indexes:
         run, shards = self._run, Shards(self._project, self._run)
 
         def make() -> Index:
-            return Index.of(split_row_id(row.item_id).item for row in scored_rows(run, shards))
+            return Index.of(split_row_id(row.item_id).item for row in scored_rows(shards))
 
         return Recipe(f"{self._folder}/items-{run.generation}", make)
 
@@ -89,7 +89,7 @@ class Indexes:
         def make() -> Index:
             letters: dict[int, list[str]] = {}
             steady = PLAIN * len(self._run.names)
-            for place, column in flaky_marks(self._run, self.shards):
+            for place, column in flaky_marks(self.shards):
                 letters.setdefault(self.number_of(place), list(steady))[column] = FLAKY
             return Index.of("".join(letters.get(n, steady)) for n in range(self.starts[-1]))
 

@@ -86,9 +86,7 @@ class _Scores:
         self.run, self.shards = run, LabelledShards(project, run)
         self.positions: dict[str, str] = {}
         self.cells: dict[str, dict[str, _Cell]] = {name: {} for name in metrics}
-        commits = self.shards.commits()
-        sheets = ahead(lambda n: self.shards.columns(n, commits.get(n)), range(run.shards))
-        for shard, sheet in enumerate(sheets):
+        for shard, sheet in enumerate(self.shards.sheets()):
             items = [split_row_id(each).item for each in sheet.ids]
             for offset, item in enumerate(items):
                 self.positions.setdefault(item, position(shard, offset))

@@ -9,7 +9,6 @@ from pydantic import Field
 from opengrade.core.errors import ConflictError, InputError
 from opengrade.core.identity import Name
 from opengrade.core.models import Record, Request
-from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.gate.columns import EXCUSED_SKIP, NO_ANSWER
 from opengrade.gate.moments import Sums, chance_of_fall
@@ -172,9 +171,7 @@ def _check_alike(runs: list[Run], changes: list[list[Sums]]) -> None:
 
 def _rows(project: Workspace, run: Run, number: int) -> Iterator[ScoredRow]:
     """Yields the run's rows, each under the run's number."""
-    shards = LabelledShards(project, run)
-    commits = shards.commits()
-    for sheet in ahead(lambda shard: shards.columns(shard, commits.get(shard)), range(run.shards)):
+    for sheet in LabelledShards(project, run).sheets():
         yield from (
             ScoredRow(number, name, "", marks, values) for name, marks, values in sheet.rows()
         )

@@ -23,6 +23,7 @@ from opengrade.core.ports import MAX_BODY_BYTES, Row, scan
 from opengrade.core.records import clear, if_stored
 from opengrade.core.result import ERROR, ItemResults, Result
 from opengrade.core.shared_turns import unpacked
+from opengrade.core.threads import ahead
 from opengrade.core.usage import Usage
 from opengrade.core.workspace import Workspace
 from opengrade.gate.columns import ScoreColumns
@@ -213,6 +214,11 @@ class Shards:
         if summary := self.summary(shard, commit):
             return summary.sheet()
         return ScoreColumns.of(self._run.names, list(self.results(shard, commit)))
+
+    def sheets(self) -> Iterator[ScoreColumns]:
+        """Yields the columns of every shard, in order."""
+        commits = self.commits()
+        return ahead(lambda shard: self.columns(shard, commits.get(shard)), range(self._run.shards))
 
     def report_progress(self, shard: int, done: int, answered: int) -> None:
         sort = f"{self._run.generation}#{shard}"

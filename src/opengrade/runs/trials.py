@@ -9,7 +9,6 @@ from opengrade.core.encoding import to_json
 from opengrade.core.item import split_row_id
 from opengrade.core.result import ItemResults
 from opengrade.core.spill import Spill
-from opengrade.core.threads import ahead
 from opengrade.gate.columns import FAILING, ScoreColumns, Value
 from opengrade.gate.summary import position
 from opengrade.gate.trials import Cell, TrialTally, is_flaky
@@ -62,18 +61,16 @@ def cells_of(rows: Sequence[ScoredRow]) -> list[list[Cell]]:
     return list(map(list, zip(*by_row, strict=True)))
 
 
-def scored_rows(run: Run, shards: Shards) -> Iterator[ScoredRow]:
-    commits = shards.commits()
-    sheets = ahead(lambda shard: shards.columns(shard, commits.get(shard)), range(run.shards))
-    for shard, sheet in enumerate(sheets):
+def scored_rows(shards: Shards) -> Iterator[ScoredRow]:
+    for shard, sheet in enumerate(shards.sheets()):
         for offset, (row_id, marks, values) in enumerate(sheet.rows()):
             yield ScoredRow(0, row_id, position(shard, offset), marks, values)
 
 
-def flaky_marks(run: Run, shards: Shards) -> Iterator[tuple[str, int]]:
+def flaky_marks(shards: Shards) -> Iterator[tuple[str, int]]:
     """Yields the position of each flaky item's first failing row, with the metric's number."""
     with ItemRows() as items:
-        items.gather(scored_rows(run, shards))
+        items.gather(scored_rows(shards))
         for _, rows in items.each():
             for column, cells in enumerate(cells_of(rows)):
                 if is_flaky(cells):
@@ -84,7 +81,7 @@ def count_trials(run: Run, shards: Shards) -> None:
     """Sets the run's `trials` and `distinct_items`, and each metric's figures over the trials."""
     tallies = [TrialTally() for _ in run.names]
     with ItemRows() as items:
-        items.gather(scored_rows(run, shards))
+        items.gather(scored_rows(shards))
         run.distinct_items, run.trials = len(items), 1
         for item, rows in items.each():
             run.trials = max(run.trials, len({split_row_id(row.item_id).trial for row in rows}))

@@ -12,7 +12,6 @@ from opengrade.core.item import row_id, split_row_id
 from opengrade.core.models import Record, Request
 from opengrade.core.ports import Row
 from opengrade.core.records import After, Page
-from opengrade.core.threads import ahead
 from opengrade.core.workspace import Workspace
 from opengrade.evaluators.content import JudgedContent
 from opengrade.gate.columns import ScoreColumns
@@ -221,9 +220,7 @@ def label_for(
 
 def score_columns(project: Workspace, run: Run) -> Iterator[tuple[int, ScoreColumns]]:
     """Yields each shard's number, with the judges' own scores."""
-    shards = Shards(project, run)
-    commits = shards.commits()
-    return enumerate(ahead(lambda n: shards.columns(n, commits.get(n)), range(run.shards)))
+    return enumerate(Shards(project, run).sheets())
 
 
 def _position_of(project: Workspace, run: Run, item_id: str) -> str:

@@ -77,7 +77,7 @@ def failures_of(project: Workspace, run: Run, compared_with: Run | None = None) 
                 found.sample.append(Failure(rank, name, place, asked, text, marks, traits, failed))
         found.rows += len(rows)
         found.sample = heapq.nsmallest(MAX_FAILURES, found.sample)
-    if compared_with:
+    if compared_with and found.sample:
         found.unscored = _unscored_in(project, compared_with, found.sample)
     return found
 
@@ -85,9 +85,7 @@ def failures_of(project: Workspace, run: Run, compared_with: Run | None = None) 
 def _unscored_in(project: Workspace, run: Run, failures: Iterable[Failure]) -> set[str]:
     """Returns the ids of another run's failures that this run did not score."""
     pending = {each.item_id: each.failed for each in failures}
-    shards = Shards(project, run)
-    commits = shards.commits()
-    for columns in ahead(lambda n: shards.columns(n, commits.get(n)), range(run.shards)):
+    for columns in Shards(project, run).sheets():
         for name, marks, values in columns.rows():
             if name not in pending:
                 continue
